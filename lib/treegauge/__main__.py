@@ -1,0 +1,3 @@
+from treegauge.cli import main
+
+main()

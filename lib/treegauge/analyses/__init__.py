@@ -1,0 +1,1 @@
+"""One module per job: a source in, result tables out."""

@@ -1,0 +1,1 @@
+"""A path or table becomes checked cases, and then blocks of rows in the work folder."""

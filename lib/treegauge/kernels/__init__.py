@@ -1,0 +1,1 @@
+"""NumPy and Numba over flat arrays."""

@@ -1,0 +1,1 @@
+"""Trees and forests as data, and the models of other libraries."""

@@ -1,0 +1,1 @@
+"""What people see of a run, drawn from its result tables alone."""

@@ -1,0 +1,1 @@
+"""The result tables, and how a run is stored."""

@@ -1,0 +1,144 @@
+"""Which Spark to use. The only module that knows classic Spark from Connect, or one version from another."""
+
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psutil
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import StructType
+
+from treegauge.errors import UserError
+
+warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+
+
+def open_session(master: str | None, remote: str | None, conf: dict[str, str]) -> SparkSession:
+    """The session that the platform or spark-submit gives, else the one asked for, else local Spark."""
+    builder = SparkSession.Builder()
+    remote = remote or (None if master else os.environ.get("SPARK_REMOTE"))
+    if remote:
+        return builder.config(map=dict(conf)).remote(remote).getOrCreate()
+    active = SparkSession.getActiveSession()
+    if active is not None:
+        return active
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1") if _will_be_local(master) else None
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        # spark-submit has started the JVM and chosen the master.
+        return builder.config(map={**conf, **({"spark.master": master} if master else {})}).getOrCreate()
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise UserError("Spark needs Java 17 or later. Install it (apt install default-jre-headless), or use --remote.")
+    defaults = {"spark.app.name": "treegauge", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
+    if _will_be_local(master):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        defaults |= _local_defaults()
+    with _java_output_hidden():
+        return builder.config(map={**defaults, "spark.master": master or "local[*]", **conf}).getOrCreate()
+
+
+def _will_be_local(master: str | None) -> bool:
+    return "PYSPARK_GATEWAY_PORT" not in os.environ and (master or "local").partition("[")[0] == "local"
+
+
+def _local_defaults() -> dict[str, str]:
+    # Most of the memory is left to the Python workers, which do the computing.
+    heap_mib = min(max(psutil.virtual_memory().total // 4 >> 20, 1024), 16384)
+    return {
+        "spark.driver.memory": f"{heap_mib}m",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true",
+        "spark.ui.enabled": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": str(max(8, 4 * (os.cpu_count() or 1))),
+        # Over TCP, each Python task waits some 40 ms for a delayed acknowledgement.
+        "spark.python.unix.domain.socket.enabled": str(os.name == "posix" and len(tempfile.gettempdir()) < 60).lower(),
+    }
+
+
+@contextmanager
+def _java_output_hidden() -> Iterator[None]:
+    """A JVM started here inherits a scratch file as its stderr, which is shown only if it fails to start."""
+    terminal = os.dup(2)
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except Exception as error:
+            log.seek(0)
+            raise RuntimeError(f"Spark did not start: {error}\n{log.read().decode(errors='replace')}") from None
+        finally:
+            os.dup2(terminal, 2)
+            os.close(terminal)
+
+
+def _context(spark: SparkSession) -> Any:
+    """The SparkContext, which only classic Spark has."""
+    return None if type(spark).__module__.startswith("pyspark.sql.connect") else spark.sparkContext
+
+
+def shares_our_disk(spark: SparkSession) -> bool:
+    """Whether the executors run on this machine."""
+    context = _context(spark)
+    return context is not None and context.master.startswith("local")
+
+
+def cores(spark: SparkSession) -> int:
+    """How many tasks can run at once. It sizes tasks and never reaches a result."""
+    context = _context(spark)
+    return int(context.defaultParallelism) if context is not None else 16
+
+
+@contextmanager
+def session_conf(spark: SparkSession, conf: dict[str, str]) -> Iterator[None]:
+    """Tune the session for a while. These only buy speed, so a platform that refuses them is no failure."""
+    before = {}
+    for key, value in conf.items():
+        with suppress(PySparkException):
+            previous = spark.conf.get(key, None)
+            spark.conf.set(key, value)
+            before[key] = previous
+    try:
+        yield
+    finally:
+        for key, previous in before.items():
+            spark.conf.unset(key) if previous is None else spark.conf.set(key, previous)
+
+
+def arrow_batches(spark: SparkSession, columns: int) -> Any:
+    """Bound the batches that reach Python by rows. A bound in bytes is checked at every row, at thrice the cost."""
+    return session_conf(
+        spark,
+        {
+            "spark.sql.execution.arrow.maxRecordsPerBatch": str(min(32_768, max(64, 2_000_000 // columns))),
+            "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+        },
+    )
+
+
+def spark_schema(schema: pa.Schema) -> StructType:
+    return from_arrow_schema(schema, prefer_timestamp_ntz=True)
+
+
+def collect_arrow(frame: DataFrame) -> pa.Table:
+    if hasattr(type(frame), "toArrow"):
+        return frame.toArrow()
+    spark35: Any = frame
+    if _context(frame.sparkSession) is None:
+        return spark35._to_table()[0]
+    batches = spark35._collect_as_arrow()
+    return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
+
+
+def frame_from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
+    schema = spark_schema(table.schema)
+    if hasattr(DataFrame, "toArrow"):
+        return spark.createDataFrame(table, schema)
+    # Spark 3.5 takes Arrow only by way of pandas, which turns whole numbers with gaps into floats.
+    return spark.createDataFrame(zip(*(column.to_pylist() for column in table.columns), strict=True), schema)

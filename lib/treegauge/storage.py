@@ -1,0 +1,106 @@
+"""The only module that lists, moves and deletes files, local or remote."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+from pyarrow import fs
+
+from treegauge.errors import UserError
+from treegauge.redaction import redact
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file or folder, which need not exist. It can be sent to executors."""
+
+    uri: str
+    path: str
+    system: fs.FileSystem = field(repr=False, compare=False)
+
+    def __truediv__(self, name: str) -> "Place":
+        return Place(f"{self.uri.rstrip('/')}/{name}", f"{self.path.rstrip('/')}/{name}", self.system)
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else redact(self.uri)
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Place":
+        return Place(self.uri.rpartition("/")[0], self.path.rpartition("/")[0] or "/", self.system)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.system, fs.LocalFileSystem)
+
+    def info(self) -> fs.FileInfo:
+        return self.system.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def is_folder(self) -> bool:
+        return bool(self.info().type == fs.FileType.Directory)
+
+    def children(self) -> list["Place"]:
+        """What the folder holds, by name; nothing if there is no such folder."""
+        found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return [self / name for name in sorted(item.base_name for item in found)]
+
+    def make_folder(self) -> None:
+        self.system.create_dir(self.path)
+
+    def open(self) -> pa.NativeFile:
+        return self.system.open_input_file(self.path)
+
+    def create(self) -> pa.NativeFile:
+        """Start a file in a folder that exists. Tasks thus cannot bring back a folder that was cleared."""
+        return self.system.open_output_stream(self.path, compression=None)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return bytes(file.read())
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.create() as file:
+            file.write(content)
+
+    def move_to(self, target: "Place") -> None:
+        """Move a file or folder to where nothing is. Object stores move a folder one file at a time."""
+        target.parent.make_folder()
+        if self.is_local or not self.is_folder():
+            self.system.move(self.path, target.path)
+            return
+        for child in self.children():
+            child.move_to(target / child.name)
+        self.delete()
+
+    def delete(self) -> None:
+        with suppress(FileNotFoundError):
+            if self.is_folder():
+                self.system.delete_dir(self.path)
+            elif self.exists():
+                self.system.delete_file(self.path)
+
+    def delete_if_empty(self) -> None:
+        """Never takes a file with it, even one that another run writes at this moment."""
+        if self.is_local:
+            with suppress(OSError):
+                os.rmdir(self.path)
+
+
+def locate(location: str) -> Place:
+    """The place that a path or URI names."""
+    if "://" not in location or location.startswith("file://"):
+        path = os.path.abspath(os.path.expanduser(location.removeprefix("file://")))
+        return Place(f"file://{path}", path, fs.LocalFileSystem())
+    try:
+        system, path = fs.FileSystem.from_uri(re.sub(r"^s3[an]://", "s3://", location))
+    except (pa.ArrowException, OSError) as error:
+        raise UserError(redact(f"Cannot reach {location}: {error}")) from None
+    return Place(location.partition("?")[0].rstrip("/"), path.rstrip("/"), system)
