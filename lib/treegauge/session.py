@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -93,6 +93,41 @@ def cores(spark: SparkSession) -> int:
     """How many tasks can run at once. It sizes tasks and never reaches a result."""
     context = _context(spark)
     return int(context.defaultParallelism) if context is not None else 16
+
+
+@contextmanager
+def task_counts(spark: SparkSession) -> Iterator[Callable[[], tuple[object, int, int]]]:
+    """Gives a function, for any thread, that returns the Spark stages at work and their finished and total tasks.
+
+    The total is 0 when nothing runs, and always on Connect before Spark 4.0, which does not tell.
+    """
+    context = _context(spark)
+    reported: dict[int, tuple[int, int]] = {}
+
+    def receive(stages: Any, inflight_tasks: int, operation_id: str | None, done: bool) -> None:
+        nonlocal reported
+        reported = {s.stage_id: (s.num_completed_tasks, s.num_tasks) for s in stages or () if not (done or s.done)}
+
+    def ask() -> dict[int, tuple[int, int]]:
+        tracker = context.statusTracker()
+        jobs = map(tracker.getJobInfo, set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(group)))
+        ours = {stage for job in jobs if job for stage in job.stageIds} & set(tracker.getActiveStageIds())
+        return {s.stageId: (s.numCompletedTasks, s.numTasks) for s in map(tracker.getStageInfo, ours) if s}
+
+    def count() -> tuple[object, int, int]:
+        stages = reported if context is None else ask()
+        return frozenset(stages), sum(done for done, _ in stages.values()), sum(total for _, total in stages.values())
+
+    # On a shared cluster, the job group tells this notebook's work from its neighbours'.
+    group = None if context is None else context.getLocalProperty("spark.jobGroup.id")
+    listening = context is None and hasattr(type(spark), "registerProgressHandler")
+    if listening:
+        spark.registerProgressHandler(receive)
+    try:
+        yield count
+    finally:
+        if listening:
+            spark.removeProgressHandler(receive)
 
 
 @contextmanager
