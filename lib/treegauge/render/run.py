@@ -1,0 +1,103 @@
+"""One run's result tables, as the summary and the charts read them."""
+
+import json
+import operator
+from collections.abc import Iterable, Mapping
+from functools import cached_property, reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treegauge.render.wording import natural_order
+from treegauge.results.reader import read_folder
+from treegauge.results.schemas import SCHEMAS, VALIDATIONS
+from treegauge.storage import Place
+
+Row = dict[str, Any]
+# By name: an Arrow table, a Spark DataFrame, or the Place of a folder of Parquet files.
+Tables = Mapping[str, Any]
+Figures = dict[tuple[str, str | None, str], float | None]
+
+
+def is_spark(source: Any) -> bool:
+    return not isinstance(source, pa.Table | Place)
+
+
+def fetch(source: Any, where: Any = None) -> pa.Table:
+    """The rows that pass a condition, which is Spark's kind for a DataFrame and otherwise Arrow's."""
+    if isinstance(source, Place):
+        return read_folder(source, where)
+    chosen = source if where is None else source.filter(where)
+    if not is_spark(source):
+        return chosen
+    from treegauge.session import collect_arrow
+
+    return collect_arrow(chosen)
+
+
+def in_headline_order(rows: Iterable[Row]) -> list[str]:
+    """The validations that the rows have, the most trustworthy first."""
+    present = {row["validation"] for row in rows}
+    return [validation for validation in VALIDATIONS if validation in present]
+
+
+def figures_of(metrics: Iterable[Row]) -> Figures:
+    return {(row["validation"], row["event"], row["metric"]): row["estimate"] for row in metrics}
+
+
+def look_up(figures: Figures, validation: str, event: str | None, metric: str) -> float | None:
+    """The event's figure, or else the one that belongs to no event."""
+    return figures.get((validation, event, metric), figures.get((validation, None, metric)))
+
+
+class Run:
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self._loaded: dict[str, pa.Table] = {}
+        self.record = self.rows("runs")[0]
+        self.job: str = self.record["job"]
+        self.response: str = self.record["response"]
+        self.settings: dict[str, Any] = json.loads(self.record["settings"] or "{}")
+        self.tags: dict[str, str] = json.loads(self.record["tags"] or "{}")
+        self.notes: list[str] = json.loads(self.record["notes"] or "[]")
+        overall = self.rows("metrics", segment_column=None)
+        self.figures = figures_of(overall)
+        self.validations = in_headline_order(overall) or ["training"]
+        self.validation = self.validations[0]
+
+    def table(self, name: str) -> pa.Table:
+        """A whole table, empty if the job does not write it. Not for `gain`, which may be huge: see `curves`."""
+        if name not in self._loaded:
+            self._loaded[name] = fetch(self.tables[name]) if name in self.tables else SCHEMAS[name].empty_table()
+        return self._loaded[name]
+
+    def rows(self, name: str, **equal: str | list[str] | None) -> list[Row]:
+        """The rows whose columns have the given value, or one of a list, or are null."""
+        tests = [
+            pc.field(column).is_null()
+            if wanted is None
+            else pc.field(column).isin(pa.array(wanted if isinstance(wanted, list) else [wanted], pa.string()))
+            for column, wanted in equal.items()
+        ]
+        return list(fetch(self.table(name), reduce(operator.and_, tests) if tests else None).to_pylist())
+
+    def figure(self, metric: str, event: str | None = None, validation: str | None = None) -> float | None:
+        return look_up(self.figures, validation or self.validation, event, metric)
+
+    @cached_property
+    def events(self) -> list[str]:
+        """The classes that have curves: of two the rarer first, since that is usually the one sought; else by size."""
+        labels = sorted({event for _, event, _ in self.figures if event is not None}, key=natural_order)
+        if len(labels) == 2:
+            return sorted(reversed(labels), key=lambda event: self.figure("events", event) or 0)
+        return sorted(labels, key=lambda event: -(self.figure("events", event) or 0))
+
+    @property
+    def lead_event(self) -> str | None:
+        """The class that the headline figures are about. Among three or more, none is."""
+        return self.events[0] if 1 <= len(self.events) <= 2 else None
+
+    @cached_property
+    def segment_columns(self) -> list[str]:
+        return list(self.table("metrics")["segment_column"].drop_null().unique().to_pylist())

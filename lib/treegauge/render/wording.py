@@ -1,0 +1,102 @@
+"""How names and numbers read."""
+
+import re
+from typing import NamedTuple
+
+from treegauge.progress import printable
+
+ABSENT = "–"
+
+JOB_TITLES = {"gain": "Gain", "tree": "Tree", "forest": "Random forest", "importance": "Model importance"}
+
+
+class Term(NamedTuple):
+    name: str
+    meaning: str
+
+
+VALIDATION_TERMS = {
+    "test_as_trained": Term("Test, as trained", "the test rows, ranked as the training rows taught"),
+    "test": Term("Test", "the test rows"),
+    "kfold": Term("Cross-validation", "cross-validation: each row is predicted from the other folds"),
+    "oob": Term("Out of bag", "out-of-bag rows: each is predicted by the trees that never saw it"),
+    "scored": Term("Scored rows", "all rows, with the model's predictions as given"),
+    "training": Term("Training", "the training rows"),
+}
+
+METRIC_TERMS = {
+    "auc": Term("AUC", "0.5 is chance, 1 is perfect"),
+    "top_decile_lift": Term("Top-decile lift", "event rate in the top 10% against all cases"),
+    "ks": Term("KS", "widest gap between events and others found"),
+    "r2": Term("R²", "share of the variation explained"),
+    "rmse": Term("RMSE", "root mean squared error"),
+    "mad": Term("MAD", "mean absolute error"),
+    "mape": Term("MAPE", "mean absolute error, relative to the value"),
+    "mse": Term("MSE", "mean squared error"),
+    "misclassification_rate": Term("Misclassified", "cases given the wrong class"),
+    "relative_cost": Term("Relative cost", "1 is no better than one label for all"),
+    "log_loss": Term("Log loss", "lower is better"),
+    "brier": Term("Brier score", "lower is better"),
+    "mean_probability": Term("Mean probability", "should be near the event rate"),
+    "leaves": Term("Leaves", "terminal nodes of the tree"),
+    "cases": Term("Cases", "judged"),
+    "events": Term("Events", "among the cases"),
+    "unlabelled_cases": Term("Unlabelled", "left out for a missing response"),
+}
+
+
+def label(text: object, most: int = 60) -> str:
+    """A user's text on one line, cut in the middle if it is long: names that are alike tend to differ at an end."""
+    if text is None:
+        return "(missing)"
+    shown = printable(str(text)) or "(empty)"
+    return shown if len(shown) <= most else f"{shown[: most - most // 3 - 1]}…{shown[-(most // 3) :]}"
+
+
+def natural_order(text: str | None) -> tuple[int, float, list[str | int]]:
+    """A sort key: numbers by value, then text with 2 before 10, then the missing value."""
+    if text is None:
+        return 2, 0, []
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return 0, float(text), [text]
+    return 1, 0, [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d{1,18})", text))]
+
+
+def number(value: float | None) -> str:
+    """Four significant digits, and every digit before the point."""
+    if value is None:
+        return ABSENT
+    return f"{value:,.0f}" if 999.95 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+
+
+def fixed(value: float | None, digits: int) -> str:
+    return ABSENT if value is None else f"{value:z,.{digits}f}"
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    return ABSENT if value is None else f"{fixed(value, digits)}%"
+
+
+def share(part: float | None, whole: float | None = 1.0) -> str:
+    """As a percentage. What is rare does not round to nothing."""
+    if part is None or not whole:
+        return ABSENT
+    value = 100 * part / whole
+    return f"{value:.2g}%" if 0 < value < 0.1 else percent(value)
+
+
+def metric_value(metric: str, value: float | None) -> str:
+    if metric in ("r2", "mape", "misclassification_rate", "mean_probability"):
+        return share(value)
+    if metric in ("auc", "auc_lower", "auc_upper", "ks", "relative_cost"):
+        return fixed(value, 3)
+    return fixed(value, 2) if metric == "top_decile_lift" else number(value)
+
+
+def counted(amount: int, one: str, many: str | None = None) -> str:
+    return f"{amount:,} {one if amount == 1 else many or one + 's'}"
+
+
+def left_out(shown: int, total: int, which: str, table: str) -> str:
+    """Says that only some of a table is shown, as in "20 largest" of 300; nothing if all is."""
+    return f"Shows {which.format(f'{shown:,}')} of {total:,}; the {table} table has them all." if shown < total else ""
