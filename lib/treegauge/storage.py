@@ -52,6 +52,12 @@ class Place:
         found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return [self / name for name in sorted(item.base_name for item in found)]
 
+    def files_below(self) -> list[tuple["Place", int]]:
+        """Every file in the folder and its subfolders, by path, with its size."""
+        found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=True))
+        files = sorted((item.path.removeprefix(self.path).lstrip("/"), item.size) for item in found if item.is_file)
+        return [(self / path, size) for path, size in files]
+
     def make_folder(self) -> None:
         self.system.create_dir(self.path)
 
