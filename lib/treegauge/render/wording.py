@@ -1,6 +1,7 @@
 """How names and numbers read."""
 
 import re
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from treegauge.progress import printable
@@ -45,6 +46,9 @@ METRIC_TERMS = {
 }
 
 
+SHARES = ("r2", "mape", "misclassification_rate", "mean_probability")
+
+
 def label(text: object, most: int = 60) -> str:
     """A user's text on one line, cut in the middle if it is long: names that are alike tend to differ at an end."""
     if text is None:
@@ -86,11 +90,15 @@ def share(part: float | None, whole: float | None = 1.0) -> str:
 
 
 def metric_value(metric: str, value: float | None) -> str:
-    if metric in ("r2", "mape", "misclassification_rate", "mean_probability"):
+    if metric in SHARES:
         return share(value)
     if metric in ("auc", "auc_lower", "auc_upper", "ks", "relative_cost"):
         return fixed(value, 3)
     return fixed(value, 2) if metric == "top_decile_lift" else number(value)
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M} UTC"
 
 
 def counted(amount: int, one: str, many: str | None = None) -> str:

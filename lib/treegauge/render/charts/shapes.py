@@ -1,0 +1,129 @@
+"""The two shapes that most charts have: lines, and a row for each name.
+
+Users' names never become field names or keys. Data holds their positions, so two that read alike stay apart.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from treegauge.render.charts.chart import GREY, INK, PALETTE, WIDTH, Spec
+from treegauge.render.wording import METRIC_TERMS, SHARES
+
+# What a mark says on hover, and to a screen reader. A line with tabs in it is a row of a table.
+HOVER = {"description": {"field": "hover"}}
+_MOST_VISIBLE_DOTS = 30
+
+
+class Point(NamedTuple):
+    x: float | None
+    y: float | None
+    # A point without it is a corner of the line, and no row of a table.
+    hover: str = ""
+    lower: float | None = None
+    upper: float | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    points: list[Point]
+    colour: str = PALETTE[0]
+    dash: tuple[int, int] = (1, 0)
+
+
+def guide(name: str, *corners: tuple[float, float], dash: tuple[int, int] = (5, 4)) -> Line:
+    return Line(name, [Point(x, y) for x, y in corners], GREY, dash)
+
+
+def validation_colour(validation: str, among: list[str]) -> str:
+    """Blue for the one to trust, and always orange for training."""
+    return PALETTE[1] if validation == "training" else (PALETTE[0], *PALETTE[2:])[among.index(validation)]
+
+
+def by_position(names: list[str]) -> Spec:
+    return {"labelExpr": f"{json.dumps(names)}[datum.value]"}
+
+
+def measure(title: str, *, ticks: Spec | None = None, **scale: Any) -> Spec:
+    axis = {"tickCount": 5, "labelOverlap": True, "labelSeparation": 6, **(ticks or {})}
+    return {"type": "quantitative", "title": title, "scale": scale, "axis": axis}
+
+
+def percentage(title: str, **scale: Any) -> Spec:
+    return measure(title, ticks={"labelExpr": "datum.label + '%'"}, **scale)
+
+
+def metric_axis(metric: str) -> Spec:
+    return measure(METRIC_TERMS[metric].name, zero=False, ticks={"format": "~%"} if metric in SHARES else None)
+
+
+def layered(layers: list[Spec], height: Any, width: int = WIDTH) -> Spec:
+    return {"width": width, "height": height, "autosize": {"type": "fit-x", "contains": "padding"}, "layer": layers}
+
+
+def line_chart(lines: list[Line], x: Spec, y: Spec, height: int = 250) -> Spec:
+    drawn = [[point for point in line.points if point.x is not None and point.y is not None] for line in lines]
+    rows = [
+        {**point._asdict(), "line": place, "order": order, "seen": int(len(points) <= _MOST_VISIBLE_DOTS)}
+        # The first line is the one that matters most, so it is drawn last, on top.
+        for place, points in reversed(list(enumerate(drawn)))
+        for order, point in enumerate(points)
+    ]
+    names = [line.name for line in lines]
+    legend = {**by_position(names), "title": None, "symbolType": "stroke", "symbolSize": 260, "symbolStrokeWidth": 2}
+    legend |= {"columns": max(1, 54 // (6 + max(map(len, names)))), "symbolOpacity": 1}
+
+    def styled(styles: list[Any], legend: Spec | None) -> Spec:
+        scale = {"domain": list(range(len(lines))), "range": styles}
+        return {"field": "line", "type": "nominal", "scale": scale, "legend": legend if any(names) else None}
+
+    colours = [line.colour for line in lines]
+    at = {"x": {"field": "x", **x}, "y": {"field": "y", **y}}
+    layers = [
+        {
+            "mark": {"type": "line", "strokeWidth": 2, "strokeJoin": "round", "aria": False},
+            "encoding": {**at, "order": {"field": "order", "type": "quantitative"}, "stroke": styled(colours, legend)}
+            | {"strokeDash": styled([line.dash for line in lines], legend)},
+        },
+        {
+            "transform": [{"filter": "datum.hover"}],
+            "mark": {"type": "circle", "size": 42},
+            "encoding": {**at, **HOVER, "fill": styled(colours, None)}
+            | {"opacity": {"field": "seen", "type": "quantitative", "scale": None}},
+        },
+    ]
+    if any(row["lower"] is not None for row in rows):
+        band = {"y": {"field": "lower", **y}, "y2": {"field": "upper"}, "fill": styled(colours, None)}
+        mark = {"type": "area", "opacity": 0.15, "aria": False}
+        layers.insert(0, {"transform": [{"filter": "isValid(datum.lower)"}], "mark": mark, "encoding": at | band})
+    return {"data": {"values": rows}, **layered(layers, height)}
+
+
+class Entry(NamedTuple):
+    name: str
+    value: float | None
+    hover: str
+    lower: float | None = None
+    upper: float | None = None
+    colour: str = PALETTE[0]
+
+
+def row_chart(entries: list[Entry], x: Spec, *, bars: bool, reference: float | None = None) -> Spec:
+    """A bar or a dot for each entry, with its interval."""
+    rows = [{**entry._asdict(), "row": place} for place, entry in enumerate(entries)]
+    axis = {**by_position([entry.name for entry in entries]), "title": None, "labelLimit": 0, "labelColor": INK}
+    y = {"field": "row", "type": "ordinal", "scale": {"domain": list(range(len(rows)))}}
+    y["axis"] = {**axis, "ticks": False, "domain": False, "labelPadding": 6, "grid": not bars}
+    mark = {"type": "bar", "size": 14} if bars else {"type": "circle", "size": 70, "opacity": 1}
+    colour = {"field": "colour", "type": "nominal", "scale": None}
+    layers: list[Spec] = [{"mark": mark, "encoding": {"x": {"field": "value", **x}, "y": y, "fill": colour, **HOVER}}]
+    if any(entry.lower is not None for entry in entries):
+        interval = {"x": {"field": "lower", **x}, "x2": {"field": "upper"}, "y": y}
+        layers.append(
+            {"mark": {"type": "rule", "stroke": INK, "strokeWidth": 1.3, "aria": False}, "encoding": interval}
+        )
+    if reference is not None:
+        mark = {"type": "rule", "stroke": GREY, "strokeWidth": 1.5, "strokeDash": [5, 4], "aria": False}
+        layers.append({"data": {"values": [{"at": reference}]}, "mark": mark, "encoding": {"x": {"field": "at", **x}}})
+    return {"data": {"values": rows}, **layered(layers, {"step": 21})}
