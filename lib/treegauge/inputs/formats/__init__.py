@@ -1,0 +1,1 @@
+"""Each input format's way into a Spark DataFrame."""

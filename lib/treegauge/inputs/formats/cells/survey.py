@@ -1,0 +1,146 @@
+"""What the cells of each column look like. Surveys of parts add up to the survey of the whole, in any order."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treegauge.inputs.formats.cells import dates, numbers
+from treegauge.inputs.formats.cells.spelling import NESTED, cleaned, matching, missing_words
+from treegauge.settings import limits
+from treegauge.settings.reading import Reading
+
+_COMMON_FORMS = ("whole", "point", "point or thousands")
+_OTHER_KINDS = {"infinity": numbers.INFINITY, "object": NESTED + r"\{.*", "array": NESTED + r"\[.*"}
+
+
+@dataclass
+class ColumnSurvey:
+    counts: Counter[str] = field(default_factory=Counter)
+    """Cells of each kind: a form of number or date, `word`, or a trait such as `timed` or `unit $`."""
+    examples: dict[str, str] = field(default_factory=dict)
+    words: Counter[str] | None = field(default_factory=Counter)
+    """None once there are more than any job can use as labels."""
+
+    def total(self, kinds: Iterable[str]) -> int:
+        return sum(self.counts[kind] for kind in kinds)
+
+    def example(self, kinds: Iterable[str]) -> str:
+        return min(self.examples[kind] for kind in kinds if kind in self.examples)
+
+    def add(self, cells: pa.Array) -> None:
+        cells = cells.drop_null()
+        for form in _COMMON_FORMS:
+            if not len(cells):
+                return
+            chosen = matching(cells, f"-?(?:{numbers.FORMS[form]})")
+            if chosen.true_count:
+                self._record(form, chosen.true_count, cells.filter(chosen))
+                cells = cells.filter(pc.invert(chosen))
+        if len(cells):
+            self._add_distinct(pa.RecordBatch.from_struct_array(pc.value_counts(cells)))
+
+    def merge(self, other: "ColumnSurvey") -> None:
+        self.counts.update(other.counts)
+        for kind, example in other.examples.items():
+            self.examples[kind] = min(self.examples.get(kind, example), example)
+        self._add_words(other.words)
+
+    def _record(self, kind: str, count: int, cells: pa.Array) -> None:
+        self.counts[kind] += count
+        example = pc.min(cells).as_py()
+        self.examples[kind] = min(self.examples.get(kind, example), example)
+
+    def _take(self, kind: str, distinct: pa.RecordBatch, chosen: pa.Array) -> pa.Array:
+        """Record the chosen values, and return a mask of the others."""
+        if chosen.true_count:
+            some = distinct.filter(chosen)
+            self._record(kind, pc.sum(some["counts"]).as_py(), some["values"])
+        return pc.invert(chosen.fill_null(False))
+
+    def _add_distinct(self, distinct: pa.RecordBatch) -> None:
+        if pc.any(matching(distinct["values"], r"[^\pL\d]{0,5}\d.*")).as_py():
+            distinct = self._take_numbers(distinct)
+        undated = pa.repeat(True, len(distinct))
+        for kind, chosen in dates.date_kinds(distinct["values"]).items():
+            undated = pc.and_(undated, self._take(kind, distinct, chosen))
+        distinct = distinct.filter(undated)
+        for kind, pattern in _OTHER_KINDS.items():
+            distinct = distinct.filter(self._take(kind, distinct, matching(distinct["values"], pattern)))
+        self._take("word", distinct, pa.repeat(True, len(distinct)))
+        if self.words is not None and len(distinct) <= limits.NAMED_LEVELS:
+            self._add_words(dict(zip(*(column.to_pylist() for column in distinct.columns), strict=True)))
+        else:
+            self.words = None
+
+    def _take_numbers(self, distinct: pa.RecordBatch) -> pa.RecordBatch:
+        cells = distinct["values"]
+        parts = numbers.undress(cells)
+        if parts.body.null_count == len(cells):
+            return distinct
+        others = pa.repeat(True, len(cells))
+        for form, pattern in numbers.FORMS.items():
+            chosen = pc.and_(others, matching(parts.body, pattern))
+            chosen = pc.and_(chosen, numbers.fits_long(parts.body)) if form == "long" else chosen
+            others = pc.and_(others, self._take(form, distinct, chosen))
+        taken = pc.invert(others)
+        self._take("scaled", distinct, pc.and_(taken, pc.not_equal(parts.exponent, "")))
+        self._take("dressed", distinct, pc.and_not(taken, matching(cells, r"-?[\d.]+(?:[eE][-+]?\d+)?")))
+        for unit in pc.unique(parts.unit.filter(taken)).to_pylist():
+            if unit:
+                self._take(f"unit {unit}", distinct, pc.and_(taken, pc.equal(parts.unit, unit)))
+        return distinct.filter(others)
+
+    def _add_words(self, words: dict[str, int] | None) -> None:
+        if self.words is not None and words is not None:
+            self.words.update(words)
+        if words is None or (self.words is not None and len(self.words) > limits.NAMED_LEVELS):
+            self.words = None
+
+
+@dataclass
+class Survey:
+    rows: int = 0
+    columns: dict[str, ColumnSurvey] = field(default_factory=dict)
+    order: list[str] = field(default_factory=list)
+    """The columns that come first. The rest follow by name."""
+    unnamed: set[str] = field(default_factory=set)
+    notes: set[str] = field(default_factory=set)
+    counted: Counter[str] = field(default_factory=Counter)
+    errors: set[str] = field(default_factory=set)
+    splittable: bool = True
+
+    @classmethod
+    def of(cls, tables: Iterable[pa.Table], reading: Reading) -> Self:
+        survey = cls()
+        for table in tables:
+            survey.add(table, reading)
+        return survey
+
+    def expect(self, names: list[str]) -> None:
+        self.order = list(names)
+
+    def note(self, text: str) -> None:
+        self.notes.add(text)
+
+    def count(self, what: str) -> None:
+        self.counted[what] += 1
+
+    def add(self, table: pa.Table, reading: Reading) -> None:
+        missing = missing_words(reading)
+        self.rows += table.num_rows
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            self.columns.setdefault(name, ColumnSurvey()).add(cleaned(column, missing))
+
+    def merge(self, other: "Survey") -> Self:
+        self.rows += other.rows
+        for name, column in other.columns.items():
+            self.columns.setdefault(name, ColumnSurvey()).merge(column)
+        self.notes |= other.notes
+        self.counted.update(other.counted)
+        self.errors = set(sorted(self.errors | other.errors)[:1])
+        self.splittable &= other.splittable
+        return self

@@ -1,0 +1,183 @@
+"""Which files a location names, their format, and who can read them."""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+
+from treegauge.errors import UserError, listed
+from treegauge.inputs.formats.listing import WILDCARD, files_named
+from treegauge.redaction import redact
+from treegauge.session import shares_our_disk
+from treegauge.storage import Place, locate
+
+SPARK_ERRORS = (PySparkException, Py4JJavaError)
+SMALL_BYTES = 8 << 20
+"""Up to this much is read by the driver, which takes less time than one Spark job."""
+
+_EXTENSIONS = {
+    "parquet": "parquet parq pq",
+    "orc": "orc",
+    "csv": "csv txt dat data psv",
+    "tsv": "tsv tab",
+    "jsonl": "jsonl ndjson json",
+    "xlsx": "xlsx xlsm xlsb xls ods",
+}
+_FORMATS = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions.split()}
+_COMPRESSED = re.compile(r"(?i)\.(gz|bz2|xz|zst|lz4|zip)$")
+_NO_CONNECTOR = re.compile(r"No FileSystem for scheme|ClassNotFoundException|NoClassDefFoundError")
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    size: int
+    place: Place | None = None
+    """None where only Spark can reach the file."""
+
+
+@dataclass(frozen=True)
+class Files:
+    name: str
+    format: str
+    members: list[File]
+    root: str
+    """The path of the folder above any `column=value` folders."""
+    place: Place | None
+    spark_paths: list[str]
+    """Empty where Spark cannot reach the files."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.members)
+
+    @property
+    def partition_columns(self) -> list[str]:
+        return list(partition_values(self.members[0].path.removeprefix(self.root)))
+
+
+def partition_values(path: str) -> dict[str, str]:
+    return {unquote(name): unquote(value) for name, value in re.findall(r"/([^/=]+)=([^/]*)(?=/)", path)}
+
+
+def compression(path: str) -> str | None:
+    return found[1].lower() if (found := _COMPRESSED.search(path)) else None
+
+
+def literal(path: str) -> str:
+    """The path with the characters escaped that Spark would take for a pattern."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
+def first_line(error: Exception) -> str:
+    """The gist of another program's error, as a sentence that holds no credential."""
+    lines = str(getattr(error, "java_exception", error)).strip().splitlines() or [type(error).__name__]
+    return redact(lines[0].partition(" SQLSTATE")[0].rstrip(". ")) + "."
+
+
+def binary_files(spark: SparkSession, paths: list[str]) -> DataFrame:
+    return spark.read.format("binaryFile").option("recursiveFileLookup", True).load(paths)
+
+
+def find_files(spark: SparkSession, location: str, wanted: str | None) -> Files:
+    """Spark is asked first about a URI, since it holds the cluster's credentials."""
+    if not location.strip():
+        raise UserError("INPUT is empty. Give a file, folder, glob, URI or table:NAME.")
+    if location.startswith(("http://", "https://")):
+        raise UserError(f"Cannot read {redact(location)} over HTTP. Download it, and give the file's path.")
+    is_uri = re.match(r"(?!file://)[A-Za-z][A-Za-z0-9+.-]+:/", location) is not None
+    if not is_uri:
+        found = _through_storage(location, wanted, for_spark=True)
+        if found is None and not shares_our_disk(spark):
+            found = _through_spark(spark, location, wanted)
+    elif redact(location) != location:
+        found = _through_storage(location, wanted, for_spark=False)
+    else:
+        found = _through_spark(spark, location, wanted)
+    if found is None:
+        raise UserError(f"There is no file at {redact(location)}. Check the path.")
+    return found
+
+
+def _through_storage(location: str, wanted: str | None, for_spark: bool) -> Files | None:
+    name = redact(location)
+    try:
+        place = locate(location)
+        if place.is_folder() and (place / "_delta_log").is_folder():
+            return Files(name, "delta", [], place.path, place, [literal(place.uri)] if for_spark else [])
+        root, found = files_named(place)
+    except OSError as error:
+        raise UserError(f"Cannot read {name}: {first_line(error)} Check the path and your access to it.") from None
+    if not found:
+        return None
+    members = [File(file.path, size, file) for file, size in found]
+    format, members, notes = _one_format(name, members, wanted)
+    paths = [literal(file.place.uri) for file in members if file.place and for_spark]
+    return Files(name, format, members, root.path, root, paths, notes)
+
+
+def _through_spark(spark: SparkSession, location: str, wanted: str | None) -> Files | None:
+    try:
+        rows = binary_files(spark, [location]).select("path", "length").collect()
+    except SPARK_ERRORS as error:
+        if _NO_CONNECTOR.search(str(error)):
+            return _without_connector(location, wanted)
+        if "PATH_NOT_FOUND" in str(error):
+            return None
+        raise UserError(f"Cannot read {redact(location)}: {first_line(error)} Check the path and access.") from None
+    if not rows:
+        return None
+    root = re.sub(r"/[^/]*[*?\[{].*", "", location).rstrip("/")
+    if not WILDCARD.search(location) and _has_delta_log(spark, root):
+        return Files(redact(location), "delta", [], root, None, [location])
+    members = [File(unquote(path), size) for path, size in sorted(rows)]
+    format, kept, notes = _one_format(redact(location), members, wanted)
+    # Spark spells a path its own way, so the root is found by its depth.
+    depth = re.sub(r"^[^/]+:(//[^/]*)?", "", root)
+    root = kept[0].path[: kept[0].path.find(depth) + len(depth)] if depth in kept[0].path else root
+    return Files(redact(location), format, kept, root, None, [literal(file.path) for file in kept], notes)
+
+
+def _has_delta_log(spark: SparkSession, root: str) -> bool:
+    try:
+        return bool(binary_files(spark, [f"{root}/_delta_log/*.json"]).inputFiles())
+    except SPARK_ERRORS:
+        return False
+
+
+def _without_connector(location: str, wanted: str | None) -> Files | None:
+    try:
+        return _through_storage(location, wanted, for_spark=False)
+    except UserError as error:
+        if error.args[0].startswith("Cannot reach"):
+            raise UserError(
+                f"This Spark has no connector for {location.partition(':')[0]}://, and Arrow failed too. {error} "
+                "Add the store's Hadoop connector with --conf spark.jars.packages=..., or copy the files here."
+            ) from None
+        raise
+
+
+def _format_of(file: File) -> str | None:
+    return _FORMATS.get(_COMPRESSED.sub("", file.path).rpartition(".")[2].lower())
+
+
+def _one_format(name: str, members: list[File], wanted: str | None) -> tuple[str, list[File], list[str]]:
+    if wanted == "delta":
+        raise UserError(f"{name} is not a Delta table: it has no _delta_log folder. Name the table's own folder.")
+    formats = {format for file in members if (format := _format_of(file))}
+    if wanted is None and len(formats) != 1:
+        problem = f"holds several formats ({', '.join(sorted(formats))})" if formats else "has no known extension"
+        raise UserError(f"{name} {problem}. Give --format with one of {', '.join(_EXTENSIONS)}.")
+    format = wanted or formats.pop()
+    kept = [file for file in members if _format_of(file) == format] or members
+    others = [
+        file.path.rpartition("/")[2] for file in members if len(kept) < len(members) and _format_of(file) != format
+    ]
+    if not any(file.size for file in kept):
+        raise UserError(f"{name} is empty. Export it again.")
+    notes = [f"Files that are not named as {format} were left out: {listed(others)}."] if others else []
+    return format, [file for file in kept if file.size], notes

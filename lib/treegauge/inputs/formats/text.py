@@ -1,0 +1,167 @@
+"""Text files: small ones on the driver, and large ones in two distributed passes, to survey and to convert."""
+
+import codecs
+import io
+import math
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from treegauge.errors import UserError
+from treegauge.inputs.formats import pieces
+from treegauge.inputs.formats.cells.survey import Survey
+from treegauge.inputs.formats.delimited import Delimited
+from treegauge.inputs.formats.files import SMALL_BYTES, File, Files, compression
+from treegauge.inputs.formats.json_lines import JsonLines
+from treegauge.inputs.formats.shipping import map_batches, parts_in
+from treegauge.inputs.formats.typed import Opened, plan_for, typed_on_driver, with_partitions
+from treegauge.settings.reading import Reading
+
+_USUAL_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 gb18030 cp949"
+_OTHER_FORMATS = {b"PAR1": "parquet", b"ORC\n": "orc", b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+
+Batches = Iterator[pa.RecordBatch]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """All that a task needs to turn a file's bytes into tables of text."""
+
+    parser: Delimited | JsonLines
+    encoding: str
+    partition_columns: list[str]
+
+    def from_file(self, path: str, source: File | bytes, survey: Survey) -> Iterator[pa.Table]:
+        with pieces.unpacked(path, source) as stream:
+            lines = io.TextIOWrapper(stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding)
+            yield from self._finished(path, self.parser.read_file, lines, survey)
+
+    def from_files(self, batches: Batches, survey: Survey) -> Iterator[pa.Table]:
+        for path, source in pieces.whole_files_in(batches):
+            yield from self.from_file(path, source, survey)
+
+    def from_lines(self, batches: Batches, survey: Survey) -> Iterator[pa.Table]:
+        for piece in pieces.pieces_in(batches):
+            decoded = replace(piece, blocks=map(self._decoded, piece.blocks))
+            yield from self._finished(piece.path, self.parser.read_piece, decoded, survey)
+
+    def _decoded(self, lines: pa.Array) -> pa.Array:
+        text = str(pieces.joined(lines), self.encoding)
+        return lines.view(pa.string()) if self.encoding == "utf-8" else pa.array(text.split("\n"), pa.string())
+
+    def _finished(
+        self, path: str, read: Callable[..., Iterator[pa.Table]], source: object, survey: Survey
+    ) -> Iterator[pa.Table]:
+        name = path.rpartition("/")[2]
+        try:
+            for table in read(source, name, survey):
+                yield with_partitions(table, path, self.partition_columns)
+        except UnicodeError as error:
+            bad = isinstance(error, UnicodeDecodeError) and error.object[max(error.start - 20, 0) : error.end + 20]
+            near = f" (near {bad!r})" if bad else ""
+            raise UserError(
+                f"{name} is not all {self.encoding}{near}. Give its --encoding, such as cp1252, or save it as UTF-8."
+            ) from None
+
+
+def open_text(spark: SparkSession, files: Files, reading: Reading) -> Opened:
+    survey = Survey()
+    small = _small_contents(spark, files)
+    start = small[0][1] if small else pieces.head(spark, files.members[0])
+    name = (small[0][0] if small else files.members[0].path).rpartition("/")[2]
+    if other := _OTHER_FORMATS.get(start[:4]):
+        raise UserError(f"{name} is not text. It looks like {other}: give --format {other}.")
+    encoding = reading.encoding or _encoding(b"".join(content for _, content in small) or start, survey)
+    encoding = encoding.removesuffix("-sig")
+    text = start.decode(encoding, errors="replace").removeprefix("\ufeff")
+    if files.format == "jsonl":
+        parser: Delimited | JsonLines = JsonLines.sniffed(text, reading)
+    else:
+        parser = Delimited.sniffed(text, name, reading, "\t" if files.format == "tsv" else ",", survey)
+    survey.expect(parser.names)
+    reader = _Reader(parser, encoding, files.partition_columns)
+    if not small:
+        return _typed_in_tasks(spark, files, reader, reading, survey)
+    tables = [table for path, content in small for table in reader.from_file(_unpacked_name(path), content, survey)]
+    return typed_on_driver(spark, tables, survey, files, reading, parser.delimiter)
+
+
+def _small_contents(spark: SparkSession, files: Files) -> list[tuple[str, bytes]]:
+    """Every file that holds anything, if together they are small even when unpacked."""
+    if files.size > SMALL_BYTES:
+        return []
+    found, size = [], 0
+    for path, content in pieces.contents(spark, files, SMALL_BYTES + 1):
+        size += len(content)
+        if size > SMALL_BYTES:
+            return []
+        found += [(path, content)] if content.strip() else []
+    if not found:
+        raise UserError(f"{files.name} is empty. Export it again.")
+    return found
+
+
+def _unpacked_name(path: str) -> str:
+    return path.rpartition(".")[0] if compression(path) else path
+
+
+def _encoding(content: bytes, survey: Survey) -> str:
+    from charset_normalizer import from_bytes
+
+    whole_characters = content[: len(content) // 4 * 4] if b"\0" in content[:99] else content.rpartition(b"\n")[0]
+    sample = whole_characters if len(content) >= SMALL_BYTES and whole_characters else content
+    matches = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS.split(), threshold=math.inf, preemptive_behaviour=False)
+    # The library scores symbols and emoji as noise, yet bytes are hardly ever valid UTF-8 by chance.
+    best = min(
+        matches,
+        key=lambda m: (m.encoding != "utf_8" or not m.multi_byte_usage, m.chaos, m.encoding != "cp1252"),
+        default=None,
+    )
+    encoding = codecs.lookup(best.encoding if best else "utf-8").name
+    if not encoding.startswith("utf"):
+        survey.note(f"The text is not UTF-8 and was read as {encoding}. If letters look wrong, give --encoding.")
+    return encoding
+
+
+def _typed_in_tasks(spark: SparkSession, files: Files, reader: _Reader, reading: Reading, survey: Survey) -> Opened:
+    frame = pieces.lines_frame(spark, files) if "\n,".encode(reader.encoding) == b"\n," else None
+    read = reader.from_lines
+    found = _surveyed(frame, read, reading) if frame is not None else None
+    if frame is None or found is None or not found.splittable:
+        frame, read = pieces.whole_files_frame(spark, files), reader.from_files
+        found = _surveyed(frame, read, reading)
+    if found.errors:
+        raise UserError(min(found.errors))
+    plan = plan_for(survey.merge(found), files, reading, reader.parser.delimiter)
+    typed = map_batches(frame, lambda batches: map(plan.convert, read(batches, Survey())), plan.schema)
+    return Opened(typed, plan.notes, plan.faults)
+
+
+def _surveyed(frame: DataFrame, read: Callable[[Batches, Survey], Iterator[pa.Table]], reading: Reading) -> Survey:
+    def packed(survey: Survey) -> Batches:
+        yield pa.record_batch([pa.array([pickle.dumps(survey)], pa.binary())], ["part"])
+
+    def survey_task(batches: Batches) -> Batches:
+        survey = Survey()
+        try:
+            for table in read(batches, survey):
+                survey.add(table, reading)
+        except UserError as error:
+            survey.errors.add(str(error))
+        except pieces.CannotSplit:
+            survey.splittable = False
+        return packed(survey)
+
+    def merge_task(batches: Batches) -> Batches:
+        survey = Survey()
+        for part in parts_in(batches):
+            survey.merge(part)
+        return packed(survey)
+
+    # One task adds the surveys up, so the driver receives one however many splits there are.
+    parts = frame.mapInArrow(survey_task, "part binary")
+    merged = parts.repartition(1).mapInArrow(merge_task, "part binary").collect()
+    return pickle.loads(merged[0][0]) if merged else Survey()
