@@ -134,7 +134,8 @@ class Progress:
             while not stopped.wait(SECONDS_BETWEEN_LOOKS):
                 # A session that is going down fails in many ways, and the stage's own error is the one to show.
                 with suppress(Exception):
-                    pace.observe(*count_tasks(), time.monotonic())
+                    step, done, total = count_tasks()
+                    pace.observe(step, done, total, time.monotonic())
                 display(pace, time.monotonic() - started)
 
         with task_counts(self.spark) as count_tasks:

@@ -14,7 +14,7 @@ Curves = dict[tuple[str, str, str | None], list[Row]]
 def load_curves(
     run: Run, events: list[str], most: int, column: str | None = None, values: list[str | None] | None = None
 ) -> Curves:
-    """The curves of all cases, or of some segments of a column. One with over `most` points is thinned to about that."""
+    """The curves of all cases, or of some segments of a column. One of over `most` points is thinned to that."""
     if "gain" not in run.tables or not events:
         return {}
     source = run.tables["gain"]

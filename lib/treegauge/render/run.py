@@ -88,10 +88,9 @@ class Run:
     @cached_property
     def events(self) -> list[str]:
         """The classes that have curves: of two the rarer first, since that is usually the one sought; else by size."""
-        labels = sorted({event for _, event, _ in self.figures if event is not None}, key=natural_order)
-        if len(labels) == 2:
-            return sorted(reversed(labels), key=lambda event: self.figure("events", event) or 0)
-        return sorted(labels, key=lambda event: -(self.figure("events", event) or 0))
+        labels = {event for _, event, _ in self.figures if event is not None}
+        by_size = sorted(labels, key=lambda event: (-(self.figure("events", event) or 0), natural_order(event)))
+        return by_size[::-1] if len(labels) == 2 else by_size
 
     @property
     def lead_event(self) -> str | None:

@@ -35,6 +35,8 @@ class Section:
     sheets: list[Sheet]
     lead: str = ""
     folded: bool = False
+    # Charts of very different heights fill two columns better than rows.
+    in_columns: bool = False
 
 
 def sections(run: Run, output: Place | None) -> list[Section]:
@@ -59,7 +61,7 @@ def _predictors(run: Run) -> Iterator[Section]:
     names = predictors.dependence_predictors(run)
     charts += [predictors.dependence(run, name) for name in names[:MOST_DEPENDENCES]]
     lead = left_out(MOST_DEPENDENCES, len(names), "dependence on the leading {} predictors", "dependence")
-    yield Section("Predictors", _drawn(charts), [], lead)
+    yield Section("Predictors", _drawn(charts), [], lead, in_columns=len(names) > 1)
 
 
 def _classes(run: Run) -> Iterator[Section]:
@@ -80,7 +82,7 @@ def _classes(run: Run) -> Iterator[Section]:
             f"Finding {findings.event_name(run, event)}",
             _drawn([*charts, ranking.calibration(run, event)]),
             [table for table in tables if table.rows],
-            findings.capture(run, event),
+            "" if event == run.lead_event else findings.capture(run, event),
             folded=place > 0 and len(events) != 3,
         )
 

@@ -26,7 +26,7 @@ def choose_segments(run: Run, column: str, event: str | None, most: int) -> Segm
     """Each segment's figures. Of too many: the largest, and the weakest, since those are what one looks for."""
     rows: list[Row] = run.rows("metrics", segment_column=column, event=None)
     rows += run.rows("metrics", segment_column=column, event=event) if event is not None else []
-    validation = in_headline_order(rows)[0]
+    validation = next(iter(in_headline_order(rows)), run.validation)
     figures: dict[str | None, dict[str, float | None]] = defaultdict(dict)
     for row in rows:
         if row["validation"] == validation:

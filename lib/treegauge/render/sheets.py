@@ -37,13 +37,14 @@ _CURVE_COLUMNS: dict[str, Callable[[Row], str]] = {
 
 def points_sheet(run: Run, event: str, points: list[Row]) -> Sheet:
     has_nodes = any(point["nodes"] is not None for point in points)
+    heading = "Point" if not has_nodes else "Leaves" if run.job == "tree" else "Nodes"
     rows = [
         [label(point["nodes"], 24) if has_nodes else str(point["point_number"])]
         + [cell(point) for cell in _CURVE_COLUMNS.values()]
         for point in points
     ]
     title = f"Gain for {event_name(run, event)} ({validation_name(run, run.validation).lower()})"
-    return Sheet(title, ["Nodes" if has_nodes else "Point", *_CURVE_COLUMNS], rows)
+    return Sheet(title, [heading, *_CURVE_COLUMNS], rows)
 
 
 def quantiles_sheet(run: Run, event: str, most: int) -> Sheet:

@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from treegauge.render.charts.chart import INK, PALETTE, Chart, Spec
+from treegauge.render.charts.chart import INK, PALETTE, WIDTH, Chart, Spec
 from treegauge.render.charts.shapes import (
     HOVER,
+    NAME,
     Line,
     Point,
-    by_position,
     guide,
     layered,
     line_chart,
@@ -33,6 +33,7 @@ from treegauge.render.wording import (
 )
 
 MOST_CLASSES = 12
+_FEW_CLASSES = 6
 _MOST_SIZES = 150
 
 
@@ -136,25 +137,27 @@ def confusion(run: Run, validation: str | None = None, top: int = MOST_CLASSES) 
             hover = f"Actual\t{label(actual, 100)}\nPredicted\t{label(predicted, 100)}\nCases\t{number(count)}"
             cells.append(
                 {"x": x, "y": y, "shade": count / total if total else 0}
-                | {"text": [number(count), share(count, total)] if len(classes) <= 6 else number(count)}
+                | {"text": [number(count), share(count, total)] if len(classes) <= _FEW_CLASSES else number(count)}
                 | {"hover": f"{hover}\nOf the actual class\t{share(count, total)}"}
             )
     note = (
         f"Shaded by the share of the actual class. {left_out(top, len(totals), 'the {} largest classes', 'confusion')}"
     )
     title = f"Confusion matrix ({validation_name(run, rows[0]['validation']).lower()})"
-    return Chart(title, note.strip(), _heat_map(cells, [label(name, 16) for name in classes]), wide=len(classes) > 6)
+    return Chart(
+        title, note.strip(), _heat_map(cells, [label(name, 16) for name in classes]), wide=len(classes) > _FEW_CLASSES
+    )
 
 
 def _heat_map(cells: list[Row], names: list[str]) -> Spec:
-    few = len(names) <= 6
-    axis = {**by_position(names), "ticks": False, "domain": False, "labelPadding": 6, "labelColor": INK}
+    few = len(names) <= _FEW_CLASSES
+    axis = {"labelExpr": NAME, "ticks": False, "domain": False, "labelPadding": 6, "labelColor": INK}
     slant = 0 if max(map(len, names)) * len(names) <= (44 if few else 90) else -35
     at = {
         "x": {"field": "x", "type": "ordinal", "title": "Predicted", "axis": axis | {"labelAngle": slant}},
         "y": {"field": "y", "type": "ordinal", "title": "Actual", "axis": axis},
     }
-    shade = {"field": "shade", "type": "quantitative", "legend": None}
+    shade: Spec = {"field": "shade", "type": "quantitative", "legend": None}
     shade["scale"] = {"domain": [0, 1], "range": ["#f3f7fa", "#005a8f"]}
     ink = {"condition": {"test": "datum.shade > 0.6", "value": "white"}, "value": INK}
     layers = [
@@ -164,10 +167,8 @@ def _heat_map(cells: list[Row], names: list[str]) -> Spec:
             "encoding": {**at, "text": {"field": "text"}, "fill": ink},
         },
     ]
-    return {
-        "data": {"values": cells},
-        **(layered(layers, 240) if few else layered(layers, {"step": 28}, 160 + 56 * len(names))),
-    }
+    height, width = (240, WIDTH) if few else (28 * len(names), 160 + 56 * len(names))
+    return layered(layers, cells, names, height, width)
 
 
 def _rows_of(run: Run, table: str, validation: str | None) -> list[Row]:

@@ -3,8 +3,8 @@
 import textwrap
 from typing import Any
 
-from treegauge.render.charts.chart import FAINT, GREY, INK, MUTED, PALETTE, Chart, Spec
-from treegauge.render.charts.shapes import by_position
+from treegauge.render.charts.chart import FAINT, GREY, MUTED, PALETTE, Chart, Spec
+from treegauge.render.charts.shapes import NAME, naming
 from treegauge.render.outline import Outline
 from treegauge.render.run import Row, Run
 from treegauge.render.wording import label, left_out, number, share
@@ -25,7 +25,6 @@ def diagram(run: Run, leaves: int = MOST_TIPS, depth: int | None = None) -> Char
     training, test = outline.classes(nodes), outline.classes(nodes, "test")
     colours = _class_colours(run, training[nodes[0]["node_id"]])
     conditions = [_wrapped(node["condition"]) for node in nodes]
-    head = _PAD + _LINE * max(map(len, conditions))
     predictions = [node["prediction"] for node in nodes if node["prediction"] is not None]
 
     boxes = []
@@ -34,11 +33,12 @@ def diagram(run: Run, leaves: int = MOST_TIPS, depth: int | None = None) -> Char
         boxes.append(
             {"id": node["node_id"], "parent": node["parent_id"], "condition": condition}
             | {"figures": [f"{number(node['cases'])} cases", outline.outcome(node, classes, 11)]}
-            | {"kind": outline.kind(node), "leaf": node["terminal_node"] is not None, "folded": node["folded"]}
+            | {"kind": outline.kind(node) or f"{outline.leaves_below[node['node_id']]:,} leaves"}
+            | {"leaf": node["terminal_node"] is not None, "folded": node["folded"]}
             | {"bar": _class_bar(classes, colours) if classes else _value_bar(node["prediction"], predictions)}
             | {"hover": _hover(outline, node, classes, test[node["node_id"]])}
         )
-    spec = _layout(boxes, head, across)
+    spec = _layout(boxes, max(map(len, conditions)), across)
     if colours:
         names = [label(name, 24) for name in colours]
         others = len(training[nodes[0]["node_id"]]) > len(colours)
@@ -79,7 +79,7 @@ def _value_bar(prediction: float, predictions: list[float]) -> list[Row]:
 
 
 def _hover(outline: Outline, node: Row, training: dict[str, Row], test: dict[str, Row]) -> str:
-    lines = [", ".join(filter(None, [f"Node {node['node_id']}", outline.kind(node)])), outline.path(node, 6)]
+    lines = [f"{outline.kind(node).capitalize() or 'Inner node'} (node_id {node['node_id']})", outline.path(node, 6)]
     if not training:
         figures = {"Cases": "cases", "Prediction": "prediction", "Std. dev.": "std_dev"}
         return "\n".join(lines + [f"{name}\t{number(node[column])}" for name, column in figures.items()])
@@ -90,67 +90,73 @@ def _hover(outline: Outline, node: Row, training: dict[str, Row], test: dict[str
     return "\n".join(lines)
 
 
-def _mark(kind: str, data: str, aria: bool = False, **channels: Any) -> Spec:
+def _mark(kind: str, data: str, **channels: Any) -> Spec:
     """A channel given as text is a Vega expression."""
     encoded = {name: {"signal" if isinstance(value, str) else "value": value} for name, value in channels.items()}
-    return {"type": kind, "from": {"data": data}, "aria": aria, "encode": {"enter": encoded}}
+    return {"type": kind, "from": {"data": data}, "aria": "description" in channels, "encode": {"enter": encoded}}
 
 
-def _layout(boxes: list[Row], head: int, across: bool) -> Spec:
-    height, inner = head + 2 * _LINE + _BAR + _PAD + 5, _BOX_WIDTH - 2 * _PAD
+def _text(field: str, below_top: int, **style: Any) -> Spec:
+    style = {"fontSize": 12, "lineHeight": _LINE, "baseline": "'top'", "limit": _BOX_WIDTH - _PAD - 2} | style
+    return _mark("text", "boxes", text=f"datum.{field}", x=f"datum.x + {_PAD}", y=f"datum.y + {below_top}", **style)
+
+
+def _layout(boxes: list[Row], condition_lines: int, across: bool) -> Spec:
+    condition_top = _PAD + 12
+    figures_top = condition_top + _LINE * condition_lines + 1
+    bar_top = figures_top + 2 * _LINE + 1
+    height = bar_top + _BAR + _PAD
     if across:
-        steps, axes = [_BOX_WIDTH + 10, height + 34], ["x", "y"]
-        start, turns = (_BOX_WIDTH / 2, height), f"'v17H' + (datum.target.x + {_BOX_WIDTH / 2}) + 'v17'"
+        steps, axes = [_BOX_WIDTH + 10, height + 28], ["x", "y"]
+        dx, dy, turns = _BOX_WIDTH // 2, height, f"'v14H' + (datum.target.x + {_BOX_WIDTH // 2}) + 'v14'"
     else:
-        steps, axes = [height + 8, _BOX_WIDTH + 24], ["y", "x"]
-        start, turns = (_BOX_WIDTH, height / 2), f"'h12V' + (datum.target.y + {height / 2}) + 'h12'"
-    branch = f"'M' + (datum.source.x + {start[0]}) + ',' + (datum.source.y + {start[1]}) + {turns}"
-    tidy = {"type": "tree", "method": "tidy", "nodeSize": steps, "separation": False, "as": [*axes, "level", "below"]}
-    stratify = {"type": "stratify", "key": "id", "parentKey": "parent"}
-    left, bar_top, top = f"datum.x + {_PAD}", head + 2 * _LINE + 5, {"baseline": "'top'"}
+        steps, axes = [height + 8, _BOX_WIDTH + 20], ["y", "x"]
+        dx, dy, turns = _BOX_WIDTH, height // 2, f"'h10V' + (datum.target.y + {height // 2}) + 'h10'"
+    placing = [
+        {"type": "stratify", "key": "id", "parentKey": "parent"},
+        {"type": "tree", "method": "tidy", "nodeSize": steps, "separation": False, "as": [*axes, "level", "below"]},
+        # The root is at 0 with nodes on both sides, but the legend and the title expect a corner there.
+        {"type": "joinaggregate", "fields": [axes[0]], "ops": ["min"], "as": ["edge"]},
+        {"type": "formula", "as": axes[0], "expr": f"datum.{axes[0]} - datum.edge"},
+    ]
+    branch = f"'M' + (datum.source.x + {dx}) + ',' + (datum.source.y + {dy}) + {turns}"
+    box = _mark(
+        "rect",
+        "boxes",
+        description="datum.hover",
+        x="datum.x",
+        y="datum.y",
+        width=_BOX_WIDTH,
+        height=height,
+        cornerRadius=5,
+        fill="datum.leaf ? '#eef5fa' : 'white'",
+        stroke=f"datum.leaf ? {PALETTE[0]!r} : {GREY!r}",
+        strokeDash="datum.folded ? [4, 3] : [1, 0]",
+    )
+    start, end = (f"datum.x + {_PAD} + {_BOX_WIDTH - 2 * _PAD} * datum.bar.{side}" for side in ("start", "end"))
     return {
         "autosize": "pad",
         "data": [
-            {"name": "boxes", "values": boxes, "transform": [stratify, tidy]},
+            {"name": "boxes", "values": boxes, "transform": placing},
             {"name": "branches", "source": "boxes", "transform": [{"type": "treelinks"}]},
             {"name": "bars", "source": "boxes", "transform": [{"type": "flatten", "fields": ["bar"]}]},
         ],
         "marks": [
             _mark("path", "branches", path=branch, stroke=repr(GREY), strokeWidth=1.3),
-            _mark(
-                "rect", "boxes", aria=True, description="datum.hover",
-                x="datum.x", y="datum.y", width=_BOX_WIDTH, height=height, cornerRadius=5,
-                fill="datum.leaf ? '#eef5fa' : 'white'", stroke=f"datum.leaf ? {PALETTE[0]!r} : {GREY!r}",
-                strokeDash="datum.folded ? [4, 3] : [1, 0]",
-            ),
-            _mark(
-                "text", "boxes", text="datum.condition", x=left, y=f"datum.y + {_PAD}", **top,
-                fontWeight="'bold'", fontSize=12, lineHeight=_LINE, limit=inner + _PAD - 2,
-            ),
-            _mark(
-                "text", "boxes", text="datum.figures", x=left, y=f"datum.y + {head + 2}", **top,
-                fontSize=12, lineHeight=_LINE, limit=inner, fill=repr(INK),
-            ),
-            _mark(
-                "text", "boxes", text="datum.leaf ? datum.kind : ''", x=f"{left} + {inner}", y=f"datum.y + {head + 3}", **top,
-                fontSize=11, align="'right'", fill=repr(MUTED),
-            ),
-            _mark(
-                "text", "boxes", text="datum.folded ? datum.kind : ''", fontSize=11, fill=repr(MUTED), **top,
-                x=f"datum.x + {_PAD if across else _BOX_WIDTH + 6}", y=f"datum.y + {height + 4 if across else height / 2 - 5}",
-            ),
-            _mark(
-                "rect", "bars", fill="datum.bar.colour", y=f"datum.y + {bar_top}", height=_BAR,
-                x=f"{left} + {inner} * datum.bar.start", x2=f"{left} + {inner} * datum.bar.end",
-            ),
+            box,
+            _text("kind", _PAD - 2, fontSize=11, fill=repr(MUTED)),
+            _text("condition", condition_top, fontWeight="'bold'"),
+            _text("figures", figures_top),
+            _mark("rect", "bars", fill="datum.bar.colour", x=start, x2=end, y=f"datum.y + {bar_top}", height=_BAR),
         ],
-    }  # fmt: skip
+    }
 
 
 def _legend(title: str, names: list[str], colours: list[str]) -> Spec:
-    labels = {"labels": {"update": {"text": {"signal": by_position(names)["labelExpr"]}}}}
+    labels = {"labels": {"update": {"text": {"signal": NAME}}}}
     legend = {"fill": "classes", "title": title, "titleOrient": "left", "symbolType": "square", "encode": labels}
     return {
+        "signals": naming(names),
         "scales": [{"name": "classes", "type": "ordinal", "domain": list(range(len(names))), "range": colours}],
-        "legends": [legend | {"direction": "horizontal", "columns": 5, "orient": "none", "legendX": 0, "legendY": -34}],
+        "legends": [legend | {"direction": "horizontal", "columns": 5, "orient": "top"}],
     }

@@ -1,5 +1,7 @@
 """What the predictors do: importance and partial dependence."""
 
+from collections.abc import Callable
+
 from treegauge.render.charts.chart import PALETTE, Chart
 from treegauge.render.charts.shapes import Entry, Line, Point, line_chart, measure, row_chart
 from treegauge.render.findings import event_name, ranked_predictors, validation_name
@@ -34,7 +36,7 @@ def importance(run: Run, validation: str | None = None, top: int = MOST_PREDICTO
         "Green bars are groups, shuffled together." if any(entry.colour != PALETTE[0] for entry in entries) else "",
         left_out(top, len(ranked), "the leading {}", "importance"),
     ]
-    x = measure("Relative importance (the leader is 100)", nice=False, **({} if largest else {"domain": [0, 100]}))
+    x = measure("Relative importance (the leader is 100)", nice=False, domain={"unionWith": [0, 100]})
     return Chart(
         f"Importance ({validation_name(run, ranked[0]['validation']).lower()})",
         " ".join(filter(None, notes)),
@@ -57,6 +59,7 @@ def dependence(run: Run, predictor: str, event: str | None = None) -> Chart | No
     first = by_event[events[0]]
     if not first:
         return None
+    written: Callable[[float], str]
     if events[0] is None:
         written, scale = number, measure(f"Mean predicted {label(run.response, 24)}", zero=False)
     else:

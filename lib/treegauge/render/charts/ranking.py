@@ -43,7 +43,7 @@ def lift(run: Run, event: str, curves: Curves) -> Chart | None:
     chosen = _by_validation(run, event, curves)
     if not chosen:
         return None
-    lines = [*_lines(run, chosen, "cum_data_pct", "cum_lift", from_origin=False), guide("Random", (0, 1), (100, 1))]
+    lines = [*_lines(run, chosen, "cum_data_pct", "cum_lift"), guide("Random", (0, 1), (100, 1))]
     note = "How many times more events the top cases hold than a random choice would."
     return Chart(f"Lift, {event_name(run, event)}", note, line_chart(lines, _CASES, measure("Cumulative lift")))
 
@@ -95,7 +95,7 @@ def segment_gain(run: Run, segments: Segments, most_points: int) -> Chart | None
         if _has_gain(rows := curves.get((segments.event, segments.validation, value), []))
     }
     lines = [
-        _line(label(value, 20), rows, "cum_data_pct", "gain_pct", colour)
+        _line(run, label(value, 20), rows, "cum_data_pct", "gain_pct", colour)
         for (value, rows), colour in zip(found.items(), PALETTE, strict=False)
     ]
     if not lines:
@@ -150,20 +150,22 @@ def _thinning(curves: dict[str, list[Row]]) -> str:
     return f" Drawn through {drawn:,} of the gain table's {total:,} points." if drawn < total else ""
 
 
-def _lines(run: Run, curves: dict[str, list[Row]], x: str, y: str, from_origin: bool = True) -> list[Line]:
+def _lines(run: Run, curves: dict[str, list[Row]], x: str, y: str) -> list[Line]:
     return [
-        _line(validation_name(run, name), rows, x, y, validation_colour(name, run.validations), from_origin)
+        _line(run, validation_name(run, name), rows, x, y, validation_colour(name, run.validations))
         for name, rows in curves.items()
     ]
 
 
-def _line(name: str, rows: list[Row], x: str, y: str, colour: str, from_origin: bool = True) -> Line:
-    points = [Point(row[x], row[y], _hover(name, row)) for row in rows]
-    return Line(name, [Point(0, 0), *points] if from_origin else points, colour)
+def _line(run: Run, name: str, rows: list[Row], x: str, y: str, colour: str) -> Line:
+    points = [Point(row[x], row[y], _hover(run, name, row)) for row in rows]
+    # The cases at the first threshold are tied, so any part of them has their lift.
+    return Line(name, [Point(0, rows[0][y] if y == "cum_lift" else 0), *points], colour)
 
 
-def _hover(name: str, point: Row) -> str:
-    nodes = "" if point["nodes"] is None else f"Node{'s' * (',' in point['nodes'])} {label(point['nodes'], 80)}\n"
+def _hover(run: Run, name: str, point: Row) -> str:
+    one, many = ("Leaf", "Leaves") if run.job == "tree" else ("Node", "Nodes")
+    nodes = f"{many if ',' in point['nodes'] else one} {label(point['nodes'], 80)}\n" if point["nodes"] else ""
     return (
         f"{name}: threshold {point['threshold']:.6g}\n{nodes}"
         f"{percent(point['cum_data_pct'])} of cases, {percent(point['gain_pct'])} of events, "

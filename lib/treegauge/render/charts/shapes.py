@@ -1,9 +1,9 @@
 """The two shapes that most charts have: lines, and a row for each name.
 
-Users' names never become field names or keys. Data holds their positions, so two that read alike stay apart.
+Users' names never become field names, keys or parts of an expression. Data holds their positions instead, which also
+keeps apart two that read alike.
 """
 
-import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +12,9 @@ from treegauge.render.wording import METRIC_TERMS, SHARES
 
 # What a mark says on hover, and to a screen reader. A line with tabs in it is a row of a table.
 HOVER = {"description": {"field": "hover"}}
+NAME = "names[datum.value]"
+_FILL = {"field": "colour", "type": "nominal", "scale": None}
+_LEGEND_LETTERS = 56
 _MOST_VISIBLE_DOTS = 30
 
 
@@ -41,12 +44,13 @@ def validation_colour(validation: str, among: list[str]) -> str:
     return PALETTE[1] if validation == "training" else (PALETTE[0], *PALETTE[2:])[among.index(validation)]
 
 
-def by_position(names: list[str]) -> Spec:
-    return {"labelExpr": f"{json.dumps(names)}[datum.value]"}
+def naming(names: list[str]) -> list[Spec]:
+    """The parameters that `NAME` reads."""
+    return [{"name": "names", "value": names}]
 
 
 def measure(title: str, *, ticks: Spec | None = None, **scale: Any) -> Spec:
-    axis = {"tickCount": 5, "labelOverlap": True, "labelSeparation": 6, **(ticks or {})}
+    axis = {"tickCount": 5, "labelOverlap": True, "labelSeparation": 6, "labelFlush": False, **(ticks or {})}
     return {"type": "quantitative", "title": title, "scale": scale, "axis": axis}
 
 
@@ -58,46 +62,49 @@ def metric_axis(metric: str) -> Spec:
     return measure(METRIC_TERMS[metric].name, zero=False, ticks={"format": "~%"} if metric in SHARES else None)
 
 
-def layered(layers: list[Spec], height: Any, width: int = WIDTH) -> Spec:
-    return {"width": width, "height": height, "autosize": {"type": "fit-x", "contains": "padding"}, "layer": layers}
+def layered(layers: list[Spec], rows: list[Any], names: list[str], height: Any, width: int = WIDTH) -> Spec:
+    size = {"width": width, "height": height, "autosize": {"type": "fit-x", "contains": "padding"}}
+    return {"data": {"values": rows}, "params": naming(names), "layer": layers, **size}
 
 
 def line_chart(lines: list[Line], x: Spec, y: Spec, height: int = 250) -> Spec:
     drawn = [[point for point in line.points if point.x is not None and point.y is not None] for line in lines]
     rows = [
-        {**point._asdict(), "line": place, "order": order, "seen": int(len(points) <= _MOST_VISIBLE_DOTS)}
+        {**point._asdict(), "line": place, "order": order, "colour": lines[place].colour}
+        | {"seen": int(len(points) <= _MOST_VISIBLE_DOTS)}
         # The first line is the one that matters most, so it is drawn last, on top.
         for place, points in reversed(list(enumerate(drawn)))
         for order, point in enumerate(points)
     ]
     names = [line.name for line in lines]
-    legend = {**by_position(names), "title": None, "symbolType": "stroke", "symbolSize": 260, "symbolStrokeWidth": 2}
-    legend |= {"columns": max(1, 54 // (6 + max(map(len, names)))), "symbolOpacity": 1}
+    legend = {"labelExpr": NAME, "title": None, "symbolType": "stroke", "symbolSize": 260, "symbolStrokeWidth": 2}
+    fits_one_row = sum(len(name) + 6 for name in names) <= _LEGEND_LETTERS
+    legend["columns"] = len(names) if fits_one_row else max(2, _LEGEND_LETTERS // (6 + max(map(len, names))))
 
-    def styled(styles: list[Any], legend: Spec | None) -> Spec:
+    def styled(styles: list[Any]) -> Spec:
         scale = {"domain": list(range(len(lines))), "range": styles}
         return {"field": "line", "type": "nominal", "scale": scale, "legend": legend if any(names) else None}
 
     colours = [line.colour for line in lines]
     at = {"x": {"field": "x", **x}, "y": {"field": "y", **y}}
-    layers = [
+    layers: list[Spec] = [
         {
             "mark": {"type": "line", "strokeWidth": 2, "strokeJoin": "round", "aria": False},
-            "encoding": {**at, "order": {"field": "order", "type": "quantitative"}, "stroke": styled(colours, legend)}
-            | {"strokeDash": styled([line.dash for line in lines], legend)},
+            "encoding": {**at, "order": {"field": "order", "type": "quantitative"}, "stroke": styled(colours)}
+            | {"strokeDash": styled([line.dash for line in lines])},
         },
         {
             "transform": [{"filter": "datum.hover"}],
             "mark": {"type": "circle", "size": 42},
-            "encoding": {**at, **HOVER, "fill": styled(colours, None)}
+            "encoding": {**at, **HOVER, "fill": _FILL}
             | {"opacity": {"field": "seen", "type": "quantitative", "scale": None}},
         },
     ]
     if any(row["lower"] is not None for row in rows):
-        band = {"y": {"field": "lower", **y}, "y2": {"field": "upper"}, "fill": styled(colours, None)}
+        band = {"y": {"field": "lower", **y}, "y2": {"field": "upper"}, "fill": _FILL}
         mark = {"type": "area", "opacity": 0.15, "aria": False}
         layers.insert(0, {"transform": [{"filter": "isValid(datum.lower)"}], "mark": mark, "encoding": at | band})
-    return {"data": {"values": rows}, **layered(layers, height)}
+    return layered(layers, rows, names, height)
 
 
 class Entry(NamedTuple):
@@ -112,12 +119,12 @@ class Entry(NamedTuple):
 def row_chart(entries: list[Entry], x: Spec, *, bars: bool, reference: float | None = None) -> Spec:
     """A bar or a dot for each entry, with its interval."""
     rows = [{**entry._asdict(), "row": place} for place, entry in enumerate(entries)]
-    axis = {**by_position([entry.name for entry in entries]), "title": None, "labelLimit": 0, "labelColor": INK}
+    axis = {"labelExpr": NAME, "title": None, "labelLimit": 0, "labelColor": INK}
     y = {"field": "row", "type": "ordinal", "scale": {"domain": list(range(len(rows)))}}
     y["axis"] = {**axis, "ticks": False, "domain": False, "labelPadding": 6, "grid": not bars}
+    x = x if bars else x | {"scale": x["scale"] | {"padding": 10, "nice": False}}
     mark = {"type": "bar", "size": 14} if bars else {"type": "circle", "size": 70, "opacity": 1}
-    colour = {"field": "colour", "type": "nominal", "scale": None}
-    layers: list[Spec] = [{"mark": mark, "encoding": {"x": {"field": "value", **x}, "y": y, "fill": colour, **HOVER}}]
+    layers: list[Spec] = [{"mark": mark, "encoding": {"x": {"field": "value", **x}, "y": y, "fill": _FILL, **HOVER}}]
     if any(entry.lower is not None for entry in entries):
         interval = {"x": {"field": "lower", **x}, "x2": {"field": "upper"}, "y": y}
         layers.append(
@@ -126,4 +133,4 @@ def row_chart(entries: list[Entry], x: Spec, *, bars: bool, reference: float | N
     if reference is not None:
         mark = {"type": "rule", "stroke": GREY, "strokeWidth": 1.5, "strokeDash": [5, 4], "aria": False}
         layers.append({"data": {"values": [{"at": reference}]}, "mark": mark, "encoding": {"x": {"field": "at", **x}}})
-    return {"data": {"values": rows}, **layered(layers, {"step": 21})}
+    return layered(layers, rows, [entry.name for entry in entries], {"step": 21})
