@@ -33,7 +33,7 @@ def read_folder(folder: Place, where: pc.Expression | None = None) -> pa.Table:
     parts = []
     for file in parquet_files(folder):
         with file.open() as opened:
-            stored = pq.ParquetFile(opened)
+            stored = pq.ParquetFile(opened, pre_buffer=False, buffer_size=1 << 20)
             parts.append(stored.schema_arrow.empty_table())
             for batch in stored.iter_batches():
                 rows = pa.Table.from_batches([batch])
