@@ -1,0 +1,37 @@
+"""The one small interface through which every model is judged and scored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from treegauge.inputs.predictors import Predictor
+
+
+class Shuffle(NamedTuple):
+    """Each row takes these predictors' values from its donor row."""
+
+    predictors: Sequence[int]
+    donors: np.ndarray
+
+
+class Model(ABC):
+    """It is sent to executors, so it holds no session and nothing that grows with a forest of ours."""
+
+    predictors: Sequence[Predictor]
+    classes: Sequence[str] | None
+    """None for regression."""
+
+    @abstractmethod
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        """Rows × outputs, from predictors × rows: one prediction, or a probability for each class."""
+
+    def predict_shuffled(self, values: np.ndarray, shuffles: Sequence[Shuffle]) -> Iterator[np.ndarray]:
+        """The predictions for the rows as they are, and then under each shuffle."""
+        yield self.predict(values)
+        changed = values.copy()
+        for predictors, donors in shuffles:
+            changed[predictors] = values[predictors][:, donors]
+            yield self.predict(changed)
+            changed[predictors] = values[predictors]
