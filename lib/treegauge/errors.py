@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class UserError(ValueError):
@@ -10,6 +11,10 @@ class UserError(ValueError):
 
 class CheckFailed(Exception):
     """A `fail_if` condition held. The results were written first; the command exits with 3."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:

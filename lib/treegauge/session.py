@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import warnings
@@ -23,6 +24,16 @@ warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
 def open_session(master: str | None, remote: str | None, conf: dict[str, str]) -> SparkSession:
     """The session that the platform or spark-submit gives, else the one asked for, else local Spark."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        return _open_session(master, remote, conf)
+    finally:
+        # PySpark puts its own handler in the place of the program's.
+        if on_interrupt not in (None, signal.default_int_handler, signal.getsignal(signal.SIGINT)):
+            signal.signal(signal.SIGINT, on_interrupt)
+
+
+def _open_session(master: str | None, remote: str | None, conf: dict[str, str]) -> SparkSession:
     builder = SparkSession.Builder()
     remote = remote or (None if master else os.environ.get("SPARK_REMOTE"))
     if remote:
@@ -64,18 +75,38 @@ def _local_defaults() -> dict[str, str]:
 
 @contextmanager
 def _java_output_hidden() -> Iterator[None]:
-    """A JVM started here inherits a scratch file as its stderr, which is shown only if it fails to start."""
-    terminal = os.dup(2)
+    """A JVM started here inherits a scratch file for its output, which is shown only if it fails to start."""
+    sys.stdout.flush()
+    terminal = {stream: os.dup(stream) for stream in (1, 2)}
     with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
+        for stream in terminal:
+            os.dup2(log.fileno(), stream)
         try:
             yield
         except Exception as error:
             log.seek(0)
             raise RuntimeError(f"Spark did not start: {error}\n{log.read().decode(errors='replace')}") from None
         finally:
-            os.dup2(terminal, 2)
-            os.close(terminal)
+            for stream, saved in terminal.items():
+                os.dup2(saved, stream)
+                os.close(saved)
+
+
+def end_process(status: int, stop_tasks: bool) -> None:
+    """End this process at once if the JVM is its child, which follows by itself. Python would take a second more."""
+    if "PYSPARK_GATEWAY_PORT" in os.environ or not (children := psutil.Process().children(recursive=True)):
+        return
+    if stop_tasks:
+        for child in children:
+            with suppress(psutil.Error):
+                child.terminate()
+        for child in psutil.wait_procs(children, timeout=3)[1]:
+            with suppress(psutil.Error):
+                child.kill()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)
 
 
 def _context(spark: SparkSession) -> Any:
@@ -120,14 +151,15 @@ def task_counts(spark: SparkSession) -> Iterator[Callable[[], tuple[object, int,
 
     # On a shared cluster, the job group tells this notebook's work from its neighbours'.
     group = None if context is None else context.getLocalProperty("spark.jobGroup.id")
+    handler: Any = receive
     listening = context is None and hasattr(type(spark), "registerProgressHandler")
     if listening:
-        spark.registerProgressHandler(receive)
+        spark.registerProgressHandler(handler)
     try:
         yield count
     finally:
         if listening:
-            spark.removeProgressHandler(receive)
+            spark.removeProgressHandler(handler)
 
 
 @contextmanager

@@ -47,6 +47,10 @@ class Place:
     def is_folder(self) -> bool:
         return bool(self.info().type == fs.FileType.Directory)
 
+    def is_writable_folder(self) -> bool:
+        """A remote store tells only by a try."""
+        return self.is_folder() and (not self.is_local or os.access(self.path, os.W_OK))
+
     def children(self) -> list["Place"]:
         """What the folder holds, by name; nothing if there is no such folder."""
         found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
@@ -59,6 +63,11 @@ class Place:
         return [(self / path, size) for path, size in files]
 
     def make_folder(self) -> None:
+        # Another run may remove an empty parent just as this one is made.
+        for _ in range(3):
+            with suppress(FileNotFoundError):
+                self.system.create_dir(self.path)
+                return
         self.system.create_dir(self.path)
 
     def open(self) -> pa.NativeFile:
@@ -100,13 +109,24 @@ class Place:
                 os.rmdir(self.path)
 
 
+def is_remote(location: str) -> bool:
+    return re.match(r"(?!file:)[A-Za-z][A-Za-z0-9+.-]+:/", location) is not None
+
+
 def locate(location: str) -> Place:
     """The place that a path or URI names."""
-    if "://" not in location or location.startswith("file://"):
-        path = os.path.abspath(os.path.expanduser(location.removeprefix("file://")))
+    if not location.strip():
+        raise UserError("A path is empty. Give a folder, file or URI.")
+    if not is_remote(location):
+        path = os.path.abspath(os.path.expanduser(re.sub(r"^file:(//|(?=/))", "", location)))
         return Place(f"file://{path}", path, fs.LocalFileSystem())
     try:
         system, path = fs.FileSystem.from_uri(re.sub(r"^s3[an]://", "s3://", location))
     except (pa.ArrowException, OSError) as error:
+        if "Unrecognized filesystem" in str(error):
+            raise UserError(
+                f"Cannot reach {redact(location)}: Arrow, which writes treegauge's files, has no "
+                f"{location.partition(':')[0]}: store. Use s3://, gs://, abfss://, hdfs:// or a mounted path."
+            ) from None
         raise UserError(redact(f"Cannot reach {location}: {error}")) from None
     return Place(location.partition("?")[0].rstrip("/"), path.rstrip("/"), system)

@@ -1,7 +1,8 @@
 """What every settings object is made of."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from inspect import get_annotations
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -69,6 +70,34 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
+    def in_help_order(cls) -> list[str]:
+        """What is required, then the job's own options, then those that it shares."""
+        names = dict.fromkeys(
+            name for kind in cls.__mro__ for name in get_annotations(kind) if name in cls.model_fields
+        )
+        return sorted(names, key=lambda name: not cls.model_fields[name].is_required())
+
+    @classmethod
+    def takes(cls, name: str) -> Takes | None:
+        """None for a switch."""
+        field = cls.model_fields[name]
+        kinds = [field.annotation, *get_args(field.annotation)]
+        if field.annotation is bool:
+            return None
+        choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+        plain = Takes("|".join(choices) or ("F" if float in kinds else "N"))
+        return next((item for item in field.metadata if isinstance(item, Takes)), plain)
+
+    @classmethod
+    def describe(cls, name: str) -> str:
+        """An option's line in the help and the manual."""
+        field = cls.model_fields[name]
+        if field.is_required():
+            return f"{field.description} (required)"
+        has_default = isinstance(field.default, int | str) and not isinstance(field.default, bool)
+        return f"{field.description}" + (f" (default: {field.default})" if has_default else "")
+
+    @classmethod
     def checked(cls, options: dict[str, Any]) -> Self:
         """Build the settings, or explain the first mistake in the command line's terms."""
         for name in options:
@@ -82,7 +111,8 @@ class Settings(BaseModel):
             if not error["loc"]:
                 raise UserError(reason) from None
             name = flag(str(error["loc"][0]))
-            raise UserError(f"{name} is required." if error["type"] == "missing" else f"{name}: {reason}.") from None
+            reason += "" if reason.endswith((".", "?")) else "."
+            raise UserError(f"{name} is required." if error["type"] == "missing" else f"{name}: {reason}") from None
 
     def at_most_one(self, *names: str) -> None:
         given = [flag(name) for name in names if name in self.model_fields_set and getattr(self, name) is not False]

@@ -1,0 +1,175 @@
+"""The command. Its options are made from the settings, and Spark is loaded only when a job runs."""
+
+import argparse
+import errno
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from treegauge.errors import CheckFailed, UserError, suggestion
+from treegauge.redaction import redact
+from treegauge.settings.config import with_config
+from treegauge.settings.fields import Settings, flag
+from treegauge.settings.jobs import JOBS
+from treegauge.settings.reading import Reading
+from treegauge.settings.shared import Running
+from treegauge.version import __version__
+
+DONE, FAILED, MISTAKE, CHECK_HELD = 0, 1, 2, 3
+
+_EXITS = (
+    "Exit status: 0 done; 2 a mistake in the input or options, nothing written; 3 a --fail-if held; 1 anything else."
+)
+_INPUT = "a file, folder, glob or URI (Parquet, ORC, CSV, TSV, JSON Lines, xlsx, Delta), or table:NAME"
+
+
+class _Stopped(BaseException):
+    """Not a KeyboardInterrupt, for which Py4J logs a traceback."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the command, and end the process."""
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, _stop)
+    status = execute(sys.argv[1:] if arguments is None else arguments)
+    if "treegauge.session" in sys.modules:
+        from treegauge.session import end_process
+
+        end_process(status, stop_tasks=status == FAILED)
+    sys.exit(status)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    # A second signal ends the process at once, without tidying.
+    signal.signal(number, signal.SIG_DFL)
+    raise _Stopped
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run the command, and return its exit status."""
+    conf: dict[str, str] = {}
+    try:
+        job, options = _parse(arguments)
+        if job == "report":
+            _report(options)
+        else:
+            options = _complete(options)
+            conf = Running.checked({"conf": options.get("conf")}).conf
+            _run(job, options)
+        return DONE
+    except UserError as error:
+        status, message = MISTAKE, f"Error: {error}"
+    except CheckFailed as error:
+        status, message = CHECK_HELD, str(error)
+    except (_Stopped, KeyboardInterrupt):
+        status, message = FAILED, "Stopped."
+    except Exception as error:
+        status, message = FAILED, _full_disk(error) or traceback.format_exc()
+    print(redact(message, conf), file=sys.stderr, flush=True)
+    return status
+
+
+def _full_disk(error: Exception) -> str | None:
+    for reason in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        if reason in str(error):
+            return f"Error: {reason}. Make room for the output, the work folder and Spark's own files, and run again."
+    return None
+
+
+def _complete(options: dict[str, Any]) -> dict[str, Any]:
+    options = with_config(options)
+    if "input" not in options:
+        raise UserError(
+            "INPUT is missing. Put it straight after the job's name, since a list would take it as its own."
+        )
+    if "output" not in options:
+        raise UserError("--output is required: the folder that receives the results.")
+    return options
+
+
+def _run(job: str, options: dict[str, Any]) -> None:
+    settings = JOBS[job].checked({name: value for name, value in options.items() if name != "input"})
+    from treegauge.api import run
+
+    failure = None
+    try:
+        result = run(job, None, options)
+    except CheckFailed as error:
+        result, failure = error.result, error
+    with result:
+        if not dict(settings)["quiet"]:
+            _summarise(result)
+    if failure is not None:
+        raise failure
+
+
+def _summarise(result: Any) -> None:
+    """The results are stored by now, so the run has not failed even if this does."""
+    try:
+        result.summary()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        print(f"Note: the results are written, but their summary failed: {redact(repr(error))}", file=sys.stderr)
+
+
+def _report(options: dict[str, Any]) -> None:
+    from treegauge.api import report
+
+    page = report(options["output"], run_id=options["run_id"])
+    if not options["quiet"]:
+        print(f"Report: {page}")
+
+
+def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    parser = _Parser(
+        prog="treegauge",
+        description="Gain charts, CART and random-forest importance on Spark.",
+        epilog=f"`treegauge JOB --help` lists a job's options. {_EXITS}",
+    )
+    parser.add_argument("--version", action="version", version=f"treegauge {__version__}")
+    jobs = parser.add_subparsers(dest="job", metavar="JOB", required=True, title="jobs")
+    for name, settings in JOBS.items():
+        usage = "%(prog)s OUT [options]" if name == "report" else "%(prog)s INPUT --output OUT [options]"
+        described = {"help": settings.__doc__, "description": settings.__doc__, "usage": usage, "epilog": _EXITS}
+        _add_options(jobs.add_parser(name, allow_abbrev=False, **described), settings)  # type: ignore[arg-type]
+    parsed, unknown = parser.parse_known_args(arguments or ["--help"])
+    options = vars(parsed)
+    job = options.pop("job")
+    for word in unknown:
+        # Only the name is shown, since the value may be a secret.
+        word = word.partition("=")[0]
+        if word.startswith("-"):
+            raise UserError(f"{job} has no option {word}. {suggestion(word, map(flag, options))}")
+        raise UserError(f"Did not expect {word!r}. Give one INPUT, and put a glob or a value with spaces in quotes.")
+    return job, options
+
+
+def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
+    groups = {title: parser.add_argument_group(title) for title in ("the job", "reading the input", "running")}
+    if issubclass(settings, Running):
+        parser.add_argument("input", nargs="?", metavar="INPUT", help=_INPUT)
+        groups["running"].add_argument("--config", metavar="FILE", help="a TOML file of options; the command line wins")
+    else:
+        parser.add_argument("output", metavar="OUT", help="the folder that a job's --output named")
+    for name in settings.in_help_order():
+        title = (
+            "running"
+            if name in Running.model_fields
+            else "reading the input"
+            if name in Reading.model_fields
+            else "the job"
+        )
+        how: dict[str, Any] = {"action": "store_true", "default": None}
+        if takes := settings.takes(name):
+            how = {"metavar": takes.word} | ({"nargs": "+", "action": "extend"} if takes.several else {})
+        groups[title].add_argument(flag(name), help=settings.describe(name).replace("%", "%%"), **how)
