@@ -16,7 +16,7 @@ import numba
 @cache
 def _cache_folder() -> str | None:
     """Named for all kernel sources, since Numba would run old code after a change to a callee in another file."""
-    sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
     name = hashlib.sha256(sources + numba.__version__.encode()).hexdigest()[:16]
     homes: list[Callable[[], Path]] = [
         lambda: Path(os.environ["NUMBA_CACHE_DIR"], "treegauge"),
@@ -34,14 +34,19 @@ def _cache_folder() -> str | None:
     return None
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """For a function that Python calls. With nowhere to write, it is compiled in each process."""
     folder, before = _cache_folder(), numba.config.CACHE_DIR
     numba.config.CACHE_DIR = folder or before
     try:
-        return numba.njit(nogil=True, cache=folder is not None, error_model="numpy")(function)
+        return numba.njit(nogil=True, cache=folder is not None, error_model="numpy", **options)(function)
     finally:
         numba.config.CACHE_DIR = before
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that works only in the arrays it is given, and so counts no references to them."""
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True)
 
 
 _CALLED_BY_KERNELS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}

@@ -1,0 +1,44 @@
+"""Values become codes: for a number, how many of its predictor's edges lie below it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from treegauge.kernels.compiled import lean_kernel
+
+
+def midway(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Finite thresholds t with `low <= t < high`, halfway where doubles allow."""
+    largest = np.finfo(np.float64).max
+    with np.errstate(over="ignore", invalid="ignore"):
+        middle = np.where(np.isfinite(low + high), (low + high) / 2, low / 2 + high / 2)
+    middle = np.where(np.isinf(low), np.minimum(np.nextafter(high, -np.inf), largest), middle)
+    return np.where((low <= middle) & (middle < high), middle, low)
+
+
+def encode(values: np.ndarray, edges: Sequence[np.ndarray | None], code_type: type = np.uint16) -> np.ndarray:
+    """Predictors × rows in, and out. A predictor with no edges (None) holds places of levels."""
+    codes: np.ndarray = np.empty(values.shape, code_type)
+    missing = np.iinfo(code_type).max
+    for column, coded, own_edges in zip(values, codes, edges, strict=True):
+        if own_edges is None:
+            coded[:] = np.where(np.isnan(column), missing, column)
+        else:
+            _search(np.require(column, np.float64, "CW"), np.require(own_edges, np.float64, "CW"), missing, coded)
+    return codes
+
+
+@lean_kernel
+def _search(values: np.ndarray, edges: np.ndarray, missing: int, codes: np.ndarray) -> None:
+    """A binary search whose steps are taken for many values at once, so that none waits for another."""
+    for first in range(0, len(values), 256):
+        some, found = values[first : first + 256], codes[first : first + 256]
+        found[:] = 0
+        span = len(edges)
+        while span:
+            half = np.uint64(max(span // 2, 1))
+            for i in range(len(some)):
+                found[i] += half * np.uint64(edges[found[i] + half - np.uint64(1)] < some[i])
+            span -= np.int64(half)
+        for i in range(len(some)):
+            found[i] = found[i] if some[i] == some[i] else missing

@@ -1,0 +1,78 @@
+"""Random draws. Each is a hash of a seed, a purpose and a row's key, so none needs stored state."""
+
+import hashlib
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+from numba.extending import register_jitable
+
+from treegauge.kernels.compiled import lean_kernel
+
+
+@register_jitable
+def mix(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's step, on uint64 arrays in Python and on single numbers in kernels."""
+    bits = bits + uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> uint64(31))
+
+
+def salt(seed: int, *purpose: object) -> np.uint64:
+    return np.uint64(int.from_bytes(hashlib.blake2b(" ".join(map(str, (seed, *purpose))).encode()).digest()[:8]))
+
+
+def draws(keys: np.ndarray, seed: int, *purpose: object) -> np.ndarray:
+    """A uniform uint64 for each key."""
+    return mix(keys ^ salt(seed, *purpose))
+
+
+def donors(keys: np.ndarray, seed: int, *purpose: object) -> np.ndarray:
+    """A uniform permutation of rows that are in the order of their keys."""
+    place_bits = np.uint64(2 ** max(len(keys) - 1, 1).bit_length() - 1)
+    # Sorting numbers that carry their own place is several times faster than an argsort.
+    ranked = np.sort((draws(keys, seed, *purpose) & ~place_bits) | np.arange(len(keys), dtype=np.uint64))
+    return (ranked & place_bits).astype(np.uint32)
+
+
+class Bags(NamedTuple):
+    """Tree t's bag holds a row Poisson(`rate`) times."""
+
+    seed: int
+    rate: float
+
+    def repeats(self, tree: int, keys: np.ndarray) -> np.ndarray:
+        found = np.empty(len(keys), np.uint8)
+        _count_repeats(keys, salt(self.seed, "bag", tree), self._steps(), found)
+        return found
+
+    def left_out(self, tree: int, keys: np.ndarray) -> np.ndarray:
+        """The places of the rows that are out of the bag."""
+        places = np.empty(len(keys) + 1, np.uint32)
+        return places[: _list_left_out(keys, salt(self.seed, "bag", tree), self._steps()[0], places)]
+
+    def _steps(self) -> np.ndarray:
+        """The Poisson distribution function, in 53 bits."""
+        terms = np.cumprod([math.exp(-self.rate), *(self.rate / count for count in range(1, 64))])
+        return (np.append(np.cumsum(terms), 2) * 2**53).astype(np.uint64)
+
+
+@lean_kernel
+def _count_repeats(keys: np.ndarray, bag: np.uint64, steps: np.ndarray, repeats: np.ndarray) -> None:
+    for row in range(len(keys)):
+        draw = mix(keys[row] ^ bag) >> uint64(11)
+        count = (draw >= steps[0]) + (draw >= steps[1]) + (draw >= steps[2]) + (draw >= steps[3])
+        while draw >= steps[count]:
+            count += 1
+        repeats[row] = count
+
+
+@lean_kernel
+def _list_left_out(keys: np.ndarray, bag: np.uint64, first_step: np.uint64, places: np.ndarray) -> int:
+    count = 0
+    for row in range(len(keys)):
+        places[count] = row
+        count += (mix(keys[row] ^ bag) >> uint64(11)) < first_step
+    return count

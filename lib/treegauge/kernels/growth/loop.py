@@ -1,0 +1,148 @@
+"""The loop that grows one tree, depth first and without recursion."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from treegauge.kernels.compiled import lean_kernel
+from treegauge.kernels.draws import mix
+from treegauge.kernels.flat import MISSING_LEFT, SUBSET
+from treegauge.kernels.growth.nodes import copy_near, describe, mark_sides, partition
+from treegauge.kernels.growth.search import search
+from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Node, Rules, Table, Totals
+from treegauge.kernels.growth.surrogates import Standins, find_surrogates, surrogate_side
+from treegauge.kernels.routing import LEFT, RIGHT, UNPLACED
+
+
+class Space(NamedTuple):
+    splits: np.ndarray
+    subsets: np.ndarray
+    pending: np.ndarray
+    """Nodes to visit: number, first row, row after the last, depth, seed, and number in the guide."""
+    order: np.ndarray
+    terms: np.ndarray
+    sides: np.ndarray
+    spare_rows: np.ndarray
+    near: Table
+    """A copy of the rows of one branch, small enough to stay in the processor's cache."""
+    near_repeats: np.ndarray
+
+
+@lean_kernel
+def grow_nodes(
+    whole_table: Table,
+    all_rows: np.ndarray,
+    all_cases: np.ndarray,
+    all_repeats: np.ndarray,
+    tallies: np.ndarray | None,
+    rules: Rules,
+    root_seed: np.uint64,
+    guide: np.ndarray,
+    space: Space,
+    cells: Cells,
+    totals: Totals | None,
+    standins: Standins | None,
+) -> tuple[int, int, int]:
+    """Returns how many nodes, surrogates and subset words it wrote; no nodes if the subsets ran out of room."""
+    pending, order, subsets, width = space.pending, space.order, space.subsets, len(space.order)
+    room = len(subsets) - (rules.surrogates + 2) * (MISSING + 2)
+    pending[0, :] = 0
+    pending[0, 2], pending[0, 4] = len(all_rows), root_seed
+    waiting, size, surrogates, used, near_stop = 1, 1, 1, 0, 0
+    while waiting:
+        waiting -= 1
+        visit = pending[waiting]
+        split, start, stop, depth, seed, guided = (
+            space.splits[visit[0]],
+            visit[1],
+            visit[2],
+            visit[3],
+            visit[4],
+            visit[5],
+        )
+        rows, cases, terms = all_rows[start:stop], all_cases[start:stop], space.terms[: stop - start]
+        split.left, split.cut, split.above, split.predictor, split.flags, split.surrogate = 0, 0, 0, 0, 0, 0
+        split.gain = 0.0
+        weight, deviation, is_pure = describe(cases, terms, rules, totals, uint64(seed), split)
+        if is_pure or depth >= rules.max_depth or (len(guide) and not guide[guided]):
+            continue
+        if start >= near_stop and FEW < len(rows) <= len(space.near_repeats):
+            copy_near(whole_table.codes, all_repeats, rows, space.near.codes, space.near_repeats)
+            near_stop = stop
+        table, repeats = (space.near, space.near_repeats) if start < near_stop else (whole_table, all_repeats)
+        tally = len(rows)
+        if tallies is not None or tally < rules.min_split:
+            tally = 0
+            for i in range(len(rows)):
+                tally += repeats[rows[i]]
+                if tallies is not None:
+                    tallies[i] = repeats[rows[i]]
+        if tally < rules.min_split:
+            continue
+        if used > room:
+            return 0, 0, 0
+
+        node = Node(rows, cases, terms, weight, deviation, tally)
+        floor = split.risk * (MARGIN - 1)
+        bar, draw = floor, uint64(seed)
+        for tried in range(width):
+            if rules.tries:
+                if tried >= rules.tries and bar > floor:
+                    break
+                draw = mix(draw)
+                pick = tried + np.int64(((draw >> uint64(32)) * uint64(width - tried)) >> uint64(32))
+                order[tried], order[pick] = order[pick], order[tried]
+            predictor = order[tried]
+            column, bins, is_level = table.codes[predictor], table.bins[predictor], table.is_level[predictor]
+            gain = search(column, bins, is_level, node, tallies, rules, cells, totals, bar, split, subsets[used:])
+            if gain > bar:
+                bar, split.predictor = gain, predictor
+        if not bar > floor:
+            continue
+        split.gain = bar / MARGIN
+        if split.flags & SUBSET:
+            split.cut, used = used, used + 1 + np.int64(subsets[used])
+
+        sides = space.sides[: len(rows)]
+        unplaced = mark_sides(table.codes[split.predictor], rows, split, subsets, cells, sides)
+        if standins is not None:
+            first = surrogates
+            surrogates, used = find_surrogates(
+                table, node, sides, split, rules.surrogates, cells, standins, first, subsets, used
+            )
+            for standin in standins.splits[first:surrogates]:
+                for i in range(len(rows) if unplaced or len(guide) else 0):
+                    side = surrogate_side(table, rows[i], standin, subsets)
+                    standins.column[rows[i]] = MISSING if side == UNPLACED else side
+                    if sides[i] == UNPLACED and side != UNPLACED:
+                        sides[i], unplaced = side, unplaced - 1
+                standin.gain = 0.0
+                if len(guide):
+                    # What it would gain as the node's split is the best gain of a predictor that holds its sides.
+                    free_rules = Rules(rules.criterion, rules.classes, 0, 1, 0, 0, True, 0)
+                    spare, entry = standins.candidates[0], subsets[used:]
+                    standin.gain = search(
+                        standins.column, 2, False, node, tallies, free_rules, cells, totals, 0.0, spare, entry
+                    )
+        if unplaced:
+            if rules.skips_missing:
+                lean = 0
+                for side in sides:
+                    lean += (side == LEFT) - (side == RIGHT)
+                split.flags |= MISSING_LEFT * (lean >= 0)
+            for i in range(len(rows)):
+                sides[i] = sides[i] if sides[i] != UNPLACED else LEFT if split.flags & MISSING_LEFT else RIGHT
+        middle = start + partition(rows, cases, sides, space.spare_rows, terms)
+        if not unplaced:
+            split.flags |= MISSING_LEFT * (middle - start >= stop - middle)
+
+        split.left = size
+        for side in (RIGHT, LEFT):
+            visit = pending[waiting]
+            visit[0], visit[1], visit[2] = size + side, middle if side else start, stop if side else middle
+            visit[3], visit[4] = depth + 1, mix(uint64(seed) ^ uint64(side + 1))
+            visit[5] = guide[guided] + side if len(guide) else 0
+            waiting += 1
+        size += 2
+    return size, surrogates, used

@@ -1,0 +1,105 @@
+"""What is done once for each node: summing it up, and sending its rows to its children."""
+
+from typing import Any
+
+import numpy as np
+from numba import uint64
+
+from treegauge.kernels.compiled import inlined
+from treegauge.kernels.flat import SUBSET
+from treegauge.kernels.growth.state import ABSOLUTE, MISSING, Cells, Rules, Totals
+from treegauge.kernels.routing import UNPLACED
+
+
+@inlined
+def describe(
+    cases: np.ndarray, terms: np.ndarray, rules: Rules, totals: Totals | None, seed: np.uint64, split: Any
+) -> tuple[float, float, bool]:
+    """Set the node's value and risk and its rows' terms. Returns its weight, its deviation and whether it is pure."""
+    weight, total, deviation, risk, is_pure = 0.0, 0.0, 0.0, 0.0, True
+    for i in range(len(cases)):
+        weight, total = weight + cases[i, 0], total + cases[i, 0] * cases[i, 1]
+        is_pure &= cases[i, 1] == cases[0, 1]
+    # Tied classes are settled by the node's seed, so that no class is favoured.
+    if totals is None:
+        value = cases[0, 1] if is_pure else total / weight
+        for i in range(len(cases)):
+            term = cases[i, 0] * (cases[i, 1] - value)
+            terms[i, 0], terms[i, 1] = cases[i, 0], term
+            deviation, risk = deviation + term, risk + term * (cases[i, 1] - value)
+        if rules.classes:
+            value = np.float64(seed & uint64(1)) if value == 0.5 else np.float64(value > 0.5)
+        else:
+            value, risk = value + deviation / weight, risk - deviation * deviation / weight
+    elif rules.criterion == ABSOLUTE:
+        at, below = 0, cases[0, 0]
+        while below < weight / 2:
+            at += 1
+            below += cases[at, 0]
+        value = (cases[at, 1] + cases[at + 1, 1]) / 2 if below == weight / 2 else cases[at, 1]
+        for i in range(len(cases)):
+            terms[i, 0], terms[i, 1] = cases[i, 0], i
+            risk += cases[i, 0] * abs(cases[i, 1] - value)
+    else:
+        totals.node[:] = 0.0
+        for i in range(len(cases)):
+            terms[i, 0], terms[i, 1] = cases[i, 0], cases[i, 1]
+            totals.node[np.uint32(cases[i, 1])] += cases[i, 0]
+        value, most, label = 0.0, 0.0, np.int64(seed % uint64(rules.classes))
+        for _ in range(rules.classes):
+            label = label + 1 if label + 1 < rules.classes else 0
+            risk += totals.node[label] * (weight - totals.node[label])
+            if totals.node[label] > most:
+                value, most = np.float64(label), totals.node[label]
+        risk /= weight
+    split.value, split.risk = value, 0.0 if is_pure else risk
+    return weight, deviation, is_pure
+
+
+@inlined
+def copy_near(
+    codes: np.ndarray, repeats: np.ndarray, rows: np.ndarray, near_codes: np.ndarray, near_repeats: np.ndarray
+) -> None:
+    """Copy these rows, and number them from 0."""
+    for predictor in range(len(codes)):
+        column, near = codes[predictor], near_codes[predictor]
+        for i in range(len(rows)):
+            near[i] = column[rows[i]]
+    for i in range(len(rows)):
+        near_repeats[i], rows[i] = repeats[rows[i]], i
+
+
+@inlined
+def mark_sides(
+    column: np.ndarray, rows: np.ndarray, split: Any, subsets: np.ndarray, cells: Cells, sides: np.ndarray
+) -> int:
+    """Each row's side under the node's own split. Returns how many are unplaced."""
+    unplaced, cut = 0, split.cut
+    if split.flags & SUBSET:
+        for item in subsets[cut + 1 : cut + 1 + subsets[cut]]:
+            cells.sides[item >> 1] = item & 1
+        cells.sides[MISSING] = UNPLACED
+        for i in range(len(rows)):
+            side = cells.sides[column[rows[i]]]
+            sides[i], unplaced = side, unplaced + (side >> 1)
+    else:
+        for i in range(len(rows)):
+            code = column[rows[i]]
+            sides[i], unplaced = (code > cut) + (code == MISSING), unplaced + (code == MISSING)
+    return unplaced
+
+
+@inlined
+def partition(
+    rows: np.ndarray, cases: np.ndarray, sides: np.ndarray, spare_rows: np.ndarray, spare_cases: np.ndarray
+) -> int:
+    """Stable and without a branch: rows stay in order, so later gathers run forward through memory."""
+    left, right = uint64(0), uint64(0)
+    for i in range(len(rows)):
+        row, weight, response, side = rows[i], cases[i, 0], cases[i, 1], uint64(sides[i])
+        rows[left], cases[left, 0], cases[left, 1] = row, weight, response
+        spare_rows[right], spare_cases[right, 0], spare_cases[right, 1] = row, weight, response
+        left, right = left + (side ^ uint64(1)), right + side
+    for i in range(right):
+        rows[left + i], cases[left + i, 0], cases[left + i, 1] = spare_rows[i], spare_cases[i, 0], spare_cases[i, 1]
+    return np.int64(left)

@@ -1,0 +1,174 @@
+"""The best place to cut a range of cells, under each criterion.
+
+Each scan returns the last cell on the left, or -1 if no cut gains more than `bar`, and the gain to beat from then on.
+A gain is the fall in weighted impurity. `whole` says that the range holds all of the node's rows.
+"""
+
+import math
+
+import numpy as np
+
+from treegauge.kernels.compiled import inlined, step
+from treegauge.kernels.growth.state import GINI, MARGIN, TWOING, Cells, Node, Rules, Totals
+
+# Under less than this share of a node's weight, a side is only rounding.
+_SLIVER = 1e-13
+
+_MARGIN_IN_BITS = round((MARGIN - 1) * 2**53)
+
+
+@inlined
+def _as_bits(gain: float) -> int:
+    """Gains order as their bits do. Keeping the best as an integer spares the loop a wait on each comparison."""
+    return np.float64(gain).view(np.int64)
+
+
+@inlined
+def scan_squared(
+    cells: Cells, first: int, stop: int, whole: bool, node: Node, tallies: np.ndarray | None, rules: Rules, bar: float
+) -> tuple[int, float]:
+    """Squared error, and so also Gini for two classes."""
+    code, terms, counts = cells.code[first:stop], cells.terms[first:stop], cells.tally[first:stop]
+    weight, deviation, tally = node.weight, node.deviation, node.tally
+    if not whole:
+        weight, deviation, tally = 0.0, 0.0, 0
+        for at in range(len(code)):
+            weight, deviation, tally = weight + terms[at, 0], deviation + terms[at, 1], tally + counts[at]
+    centre, sliver, best = deviation / weight, weight * _SLIVER, _as_bits(bar / weight)
+    left_weight, left_deviation, left_tally, found = 0.0, 0.0, 0, -1
+    for at in range(len(code) - 1):
+        left_weight += terms[at, 0]
+        left_deviation += terms[at, 1]
+        right_weight, shift = weight - left_weight, left_deviation - left_weight * centre
+        fits = code[at] < code[at + 1]
+        if tallies is not None:
+            left_tally += counts[at]
+            fits &= min(left_tally, tally - left_tally) >= rules.min_leaf
+        gain = _as_bits(shift * shift / (left_weight * right_weight)) & -np.int64(fits & (right_weight > sliver))
+        found, best = (at, gain + _MARGIN_IN_BITS) if gain > best else (found, best)
+    return (first + found, np.int64(best).view(np.float64) * weight) if found >= 0 else (-1, bar)
+
+
+@inlined
+def class_totals(cells: Cells, first: int, stop: int, into: np.ndarray) -> tuple[float, int]:
+    into[:] = 0.0
+    weight, tally = 0.0, 0
+    for at in range(first, stop):
+        into[np.uint32(cells.terms[at, 1])] += cells.terms[at, 0]
+        weight, tally = weight + cells.terms[at, 0], tally + cells.tally[at]
+    return weight, tally
+
+
+@step
+def class_gain(criterion: int, left: np.ndarray, total: np.ndarray, left_weight: float, weight: float) -> float:
+    right_weight, gain = weight - left_weight, 0.0
+    if min(left_weight, right_weight) <= weight * _SLIVER:
+        return 0.0
+    for label in range(len(total)):
+        on_left, on_right = left[label], total[label] - left[label]
+        apart = on_left / left_weight - on_right / right_weight
+        if criterion == GINI:
+            gain += apart * apart
+        elif criterion == TWOING:
+            gain += abs(apart)
+        else:
+            if on_left > total[label] * _SLIVER:
+                gain += on_left * math.log(on_left * weight / (left_weight * total[label]))
+            if on_right > total[label] * _SLIVER:
+                gain += on_right * math.log(on_right * weight / (right_weight * total[label]))
+    balance = left_weight * right_weight / weight
+    return balance * gain if criterion == GINI else balance * gain * gain / 4 if criterion == TWOING else gain
+
+
+@inlined
+def scan_classes(
+    cells: Cells,
+    first: int,
+    stop: int,
+    whole: bool,
+    node: Node,
+    tallies: np.ndarray | None,
+    rules: Rules,
+    totals: Totals,
+    bar: float,
+) -> tuple[int, float]:
+    code, terms, counts = cells.code[first:stop], cells.terms[first:stop], cells.tally[first:stop]
+    total, left, weight, tally = totals.node, totals.left, node.weight, node.tally
+    if not whole:
+        total = totals.known
+        weight, tally = class_totals(cells, first, stop, total)
+    squares = 0.0
+    for label in range(len(total)):
+        left[label] = 0.0
+        squares += total[label] * total[label]
+    # Gini follows from two running sums, whatever the number of classes: Σ left², and Σ left · total.
+    left_weight, left_squares, products, left_tally, found = 0.0, 0.0, 0.0, 0, -1
+    for at in range(len(code) - 1):
+        moved, label = terms[at, 0], np.uint32(terms[at, 1])
+        left_squares += moved * (2 * left[label] + moved)
+        products += moved * total[label]
+        left[label] += moved
+        left_weight += moved
+        fits = code[at] < code[at + 1]
+        if tallies is not None:
+            left_tally += counts[at]
+            fits &= min(left_tally, tally - left_tally) >= rules.min_leaf
+        if rules.criterion == GINI:
+            apart = weight * (weight * left_squares - 2 * left_weight * products) + left_weight * left_weight * squares
+            balance = weight * left_weight * (weight - left_weight)
+            # Without the last test, rounding in `apart` could pass for a gain.
+            if fits & (apart > bar * balance) and apart > _SLIVER * left_weight * left_weight * squares:
+                found, bar = first + at, apart / balance * MARGIN
+        elif fits:
+            gain = class_gain(rules.criterion, left, total, left_weight, weight)
+            if gain > bar:
+                found, bar = first + at, gain * MARGIN
+    return found, bar
+
+
+@step
+def scan_absolute(
+    cells: Cells, first: int, stop: int, cases: np.ndarray, min_leaf: int, totals: Totals, bar: float
+) -> tuple[int, float]:
+    """The node's rows are in the order of their response, so a row's place is its rank."""
+    ranked, costs, centre = totals.ranked[: len(cases) + 1], totals.costs, cases[len(cases) // 2, 1]
+    found, left_tally, tally = -1, 0, 0
+    for forward in (False, True):
+        ranked[:] = 0.0
+        weight, deviation = 0.0, 0.0
+        for taken in range(stop - first):
+            at = first + taken if forward else stop - 1 - taken
+            moved, rank = cells.terms[at, 0], np.int64(cells.terms[at, 1])
+            term = moved * (cases[rank, 1] - centre)
+            weight, deviation = weight + moved, deviation + term
+            slot = rank + 1
+            while slot < len(ranked):
+                ranked[slot, 0] += moved
+                ranked[slot, 1] += term
+                slot += slot & -slot
+            if not forward:
+                tally += cells.tally[at]
+                if at == first or cells.code[at - 1] != cells.code[at]:
+                    costs[at] = _cost_about_median(ranked, cases, centre, weight, deviation)
+                continue
+            left_tally += cells.tally[at]
+            is_cut = at + 1 < stop and cells.code[at] < cells.code[at + 1]
+            if is_cut and min(left_tally, tally - left_tally) >= min_leaf:
+                gain = costs[first] - costs[at + 1] - _cost_about_median(ranked, cases, centre, weight, deviation)
+                if gain > bar:
+                    found, bar = at, gain + costs[first] * (MARGIN - 1)
+    return found, bar
+
+
+@inlined
+def _cost_about_median(ranked: np.ndarray, cases: np.ndarray, centre: float, weight: float, deviation: float) -> float:
+    """Descends a Fenwick tree of weights and weighted deviations to the weighted median."""
+    rank, below_weight, below_deviation, stride = 0, 0.0, 0.0, 1
+    while 2 * stride < len(cases):
+        stride *= 2
+    while stride:
+        if rank + stride < len(cases) and below_weight + ranked[rank + stride, 0] < weight / 2:
+            rank += stride
+            below_weight, below_deviation = below_weight + ranked[rank, 0], below_deviation + ranked[rank, 1]
+        stride //= 2
+    return deviation - 2 * below_deviation - (cases[rank, 1] - centre) * (weight - 2 * below_weight)

@@ -1,0 +1,167 @@
+"""Trees in our own format, whoever grew them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol
+
+import numpy as np
+
+from treegauge.inputs.predictors import Predictor
+from treegauge.kernels.codes import encode
+from treegauge.kernels.draws import Bags
+from treegauge.kernels.flat import SUBSET, Tree
+from treegauge.kernels.packing import pack
+from treegauge.kernels.walk import Layer, new_layer, walk
+from treegauge.models.model import Model, Shuffle
+
+
+class Part(Protocol):
+    """Some of the trees. Their arrays are writable, since Numba would compile again for read-only ones."""
+
+    @property
+    def count(self) -> int: ...
+
+    def trees(self) -> Iterator[Tree]: ...
+
+
+@dataclass(frozen=True)
+class InMemory:
+    held: Sequence[Tree]
+
+    @property
+    def count(self) -> int:
+        return len(self.held)
+
+    def trees(self) -> Iterator[Tree]:
+        return iter(self.held)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble(Model):
+    predictors: Sequence[Predictor]
+    classes: Sequence[str] | None
+    edges: Sequence[np.ndarray] = field(repr=False)
+    """For each predictor, its thresholds, ascending; none for levels. The last may be infinite, to part off missing."""
+    output: Literal["mean", "vote", "shares"]
+    parts: Sequence[Part] = field(repr=False)
+    leaf_numbers: np.ndarray | None = field(default=None, repr=False)
+    """Of a CART tree, for each node: its number as a terminal node, or 0."""
+    leaf_classes: np.ndarray | None = field(default=None, repr=False)
+    """Of a CART tree, for each node: the place of its label, which priors and costs decide."""
+    out_of_bag: tuple[Bags, np.ndarray] | None = field(default=None, repr=False)
+    """The bags, and the keys of the rows that will be given. Each row then meets only the trees that lack it."""
+
+    @property
+    def tree_count(self) -> int:
+        return sum(part.count for part in self.parts)
+
+    def trees(self) -> Iterator[Tree]:
+        return (tree for part in self.parts for tree in part.trees())
+
+    def for_codes(self) -> "Ensemble":
+        """A light copy to send to tasks that give it uint16 codes in place of values."""
+        return replace(self, edges=())
+
+    def leaves(self, values: np.ndarray) -> np.ndarray:
+        """The node that each row reaches in the first tree."""
+        tree, codes = next(self.trees()), self._codes(values)
+        packed = pack(tree, self._level_counts(), codes.dtype)
+        return walk(packed, tree.value, codes, np.arange(len(codes), dtype=np.uint32), None)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return next(self.predict_by_size(values, [self.tree_count]))
+
+    def predict_by_size(self, values: np.ndarray, sizes: Sequence[int]) -> Iterator[np.ndarray]:
+        """The predictions of the first so many trees, for each of the ascending sizes. NaN where no tree met a row."""
+        for size, (sums, met) in enumerate(self._walk(self._codes(values), []), start=1):
+            if size in sizes:
+                yield self._mean(sums, met)
+
+    def predict_shuffled(self, values: np.ndarray, shuffles: Sequence[Shuffle]) -> Iterator[np.ndarray]:
+        if self.tree_count == 1 and len(next(self.trees()).surrogate):
+            yield from super().predict_shuffled(self._codes(values).T, shuffles)
+            return
+        codes = self._codes(values)
+        layers = [self._layer(codes, some) for some in _disjoint_runs(shuffles)]
+        *_, (sums, met) = self._walk(codes, layers)
+        yield self._mean(sums, met)
+        for layer in layers:
+            for shuffle in range(layer.shifts.shape[1]):
+                yield self._mean(sums + layer.shifts[:, shuffle], met)
+
+    def _walk(self, codes: np.ndarray, layers: list[Layer]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """After each tree, the running sums and how many trees each row has met."""
+        sums, met = np.zeros((len(codes), self._outputs)), np.zeros(len(codes), np.uint32)
+        rows, level_counts = np.arange(len(codes), dtype=np.uint32), self._level_counts()
+        for number, tree in enumerate(self.trees()):
+            if self.out_of_bag:
+                rows = self.out_of_bag[0].left_out(number, self.out_of_bag[1])
+            met[rows if self.out_of_bag else slice(None)] += 1
+            packed = pack(tree, level_counts, codes.dtype)
+            for place, layer in enumerate(layers or [None]):
+                walk(packed, tree.value, codes, rows, None if place else sums, layer)
+            yield sums, met
+
+    @property
+    def _outputs(self) -> int:
+        """Votes between two classes need only one sum."""
+        return 1 if self.classes is None or (self.output == "vote" and len(self.classes) == 2) else len(self.classes)
+
+    def _mean(self, sums: np.ndarray, met: np.ndarray) -> np.ndarray:
+        if self.classes is not None and self._outputs < len(self.classes):
+            sums = np.column_stack([met - sums[:, 0], sums[:, 0]])
+        with np.errstate(invalid="ignore"):
+            return sums / met[:, None]
+
+    def _level_counts(self) -> np.ndarray:
+        return np.array([len(predictor.levels) for predictor in self.predictors], np.int64)
+
+    def _codes(self, values: np.ndarray) -> np.ndarray:
+        """Rows × predictors, which keeps a row's codes in one cache line."""
+        if values.dtype.kind == "f":
+            edges = [None if p.kind == "level" else own for p, own in zip(self.predictors, self.edges, strict=True)]
+            most = max(self._level_counts().max(), *(np.searchsorted(own, np.inf) + 1 for own in self.edges))
+            values = encode(values, edges, np.uint16 if most <= 65_535 else np.uint32)
+        return np.require(values.T, requirements="CW")
+
+    def _layer(self, codes: np.ndarray, shuffles: list[Shuffle]) -> Layer:
+        donated, shuffle_of = codes.copy(), np.full(codes.shape[1], len(shuffles))
+        for number, (predictors, donors) in enumerate(shuffles):
+            shuffle_of[predictors] = number
+            for predictor in predictors:
+                donated[:, predictor] = codes[:, predictor][donors]
+        return new_layer(donated, shuffle_of, len(shuffles), self._outputs)
+
+
+def _disjoint_runs(shuffles: Sequence[Shuffle]) -> list[list[Shuffle]]:
+    runs: list[list[Shuffle]] = []
+    taken: set[int] = set()
+    for shuffle in shuffles:
+        if not runs or not taken.isdisjoint(shuffle.predictors):
+            runs.append([])
+            taken.clear()
+        runs[-1].append(shuffle)
+        taken.update(shuffle.predictors)
+    return runs
+
+
+def with_thresholds(
+    trees: Sequence[Tree], thresholds: Sequence[np.ndarray], width: int
+) -> tuple[list[Tree], list[np.ndarray]]:
+    """The trees with their ordered cuts set from a threshold for each split (`value <= t` goes left), and the edges."""
+    ordered = [tree.flags & SUBSET == 0 for tree in trees]
+    for tree, is_ordered in zip(trees, ordered, strict=True):
+        is_ordered[: len(tree.left)] &= tree.left != 0
+    predictor = np.concatenate([tree.predictor[chosen] for tree, chosen in zip(trees, ordered, strict=True)])
+    threshold = np.concatenate([own[chosen] for own, chosen in zip(thresholds, ordered, strict=True)])
+    by_predictor = np.argsort(predictor, kind="stable")
+    cuts, edges = np.empty(len(predictor), np.uint32), []
+    for splits in np.split(by_predictor, np.searchsorted(predictor[by_predictor], np.arange(1, width))):
+        distinct, cuts[splits] = np.unique(threshold[splits], return_inverse=True)
+        edges.append(distinct)
+    rebuilt, first = [], 0
+    for tree, chosen in zip(trees, ordered, strict=True):
+        cut, stop = tree.cut.copy(), first + int(chosen.sum())
+        cut[chosen], first = cuts[first:stop], stop
+        rebuilt.append(tree._replace(cut=cut))
+    return rebuilt, edges
