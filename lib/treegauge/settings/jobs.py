@@ -20,6 +20,7 @@ def _count_or_fraction(value: Any) -> int | float:
 
 CountOrFraction = Annotated[Annotated[int | float, BeforeValidator(_count_or_fraction)] | None, Takes("N|F")]
 ModelSource = Annotated[Any, Takes("PATH")]
+Labels = Annotated[list[Label], Takes("CLASS", several=True)]
 _MODEL = "a model saved by treegauge, MLlib, XGBoost (JSON, UBJ) or LightGBM (text)"
 
 
@@ -89,6 +90,7 @@ class ImportanceSettings(Analysis, Predicting, Permuting):
 
     model: ModelSource = option(..., _MODEL)
     predictors: Columns = option([], "the model's inputs in its own order, where it does not name them")
+    classes: Labels = option([], "the labels of the model's classes 0, 1..., where it only numbers them")
 
 
 class ScoreSettings(Running, Reading):
@@ -96,6 +98,7 @@ class ScoreSettings(Running, Reading):
 
     model: ModelSource = option(..., _MODEL)
     predictors: Columns = option([], "the model's inputs in its own order, where it does not name them")
+    classes: Labels = option([], "the labels of the model's classes 0, 1..., where it only numbers them")
     id: Column = option(None, "a row key to copy into the predictions")
     keep: Columns = option([], "columns to copy into the predictions")
 
