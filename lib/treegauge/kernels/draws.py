@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,18 +46,20 @@ class Bags(NamedTuple):
 
     def repeats(self, tree: int, keys: np.ndarray) -> np.ndarray:
         found = np.empty(len(keys), np.uint8)
-        _count_repeats(keys, salt(self.seed, "bag", tree), self._steps(), found)
+        _count_repeats(keys, salt(self.seed, "bag", tree), _poisson_steps(self.rate), found)
         return found
 
     def left_out(self, tree: int, keys: np.ndarray) -> np.ndarray:
         """The places of the rows that are out of the bag."""
         places = np.empty(len(keys) + 1, np.uint32)
-        return places[: _list_left_out(keys, salt(self.seed, "bag", tree), self._steps()[0], places)]
+        return places[: _list_left_out(keys, salt(self.seed, "bag", tree), _poisson_steps(self.rate)[0], places)]
 
-    def _steps(self) -> np.ndarray:
-        """The Poisson distribution function, in 53 bits."""
-        terms = np.cumprod([math.exp(-self.rate), *(self.rate / count for count in range(1, 64))])
-        return (np.append(np.cumsum(terms), 2) * 2**53).astype(np.uint64)
+
+@cache
+def _poisson_steps(rate: float) -> np.ndarray:
+    """The distribution function, in 53 bits."""
+    terms = np.cumprod([math.exp(-rate), *(rate / count for count in range(1, 64))])
+    return (np.append(np.cumsum(terms), 2) * 2**53).astype(np.uint64)
 
 
 @lean_kernel

@@ -41,8 +41,9 @@ def pack(tree: Tree, level_counts: np.ndarray, code_type: np.dtype) -> tuple[np.
 @lean_kernel
 def _pack(tree: Tree, level_counts: np.ndarray, nodes: np.ndarray, bits: np.ndarray) -> None:
     for at in range(len(nodes)):
-        wraps, is_inner = tree.flags[at] & MISSING_LEFT, tree.left[at] != 0
-        nodes[at].predictor, nodes[at].cut = tree.predictor[at] * is_inner, tree.cut[at] + wraps
+        # A leaf sends every code left, so that no shuffle parts there.
+        inner, wraps = -np.int64(tree.left[at] != 0), tree.flags[at] & MISSING_LEFT
+        nodes[at].predictor, nodes[at].cut = tree.predictor[at] & inner, (tree.cut[at] + wraps) | ~inner
         nodes[at].link = tree.left[at] | wraps << _WRAPS
     used = 0
     for at in range(len(nodes) if len(tree.subsets) or len(tree.surrogate) else 0):
@@ -66,7 +67,9 @@ def _pack(tree: Tree, level_counts: np.ndarray, nodes: np.ndarray, bits: np.ndar
 
 
 @inlined
-def turn(node: np.void, at: int, code: int, missing: int, extras: Extras | None, row: np.ndarray) -> np.uint64:
+def turn(
+    node: np.void, at: int, code: int, missing: int, extras: Extras | None, codes: np.ndarray, row: np.uint64
+) -> np.uint64:
     """1 to go right. Adding 1 wraps the missing code round to 0, which sends it left without a branch."""
     link = uint64(node.link)
     shifted = (uint64(code) + (link >> uint64(_WRAPS))) & uint64(missing)
@@ -77,7 +80,8 @@ def turn(node: np.void, at: int, code: int, missing: int, extras: Extras | None,
         side = side_of(code, missing, tree.flags[split], tree.cut[split], tree.subsets)
         while side == UNPLACED and len(tree.surrogate) and tree.surrogate[split]:
             split = np.int64(tree.surrogate[split])
-            side = side_of(row[tree.predictor[split]], missing, tree.flags[split], tree.cut[split], tree.subsets)
+            standin = codes[row + uint64(tree.predictor[split])]
+            side = side_of(standin, missing, tree.flags[split], tree.cut[split], tree.subsets)
         return uint64(not tree.flags[at] & MISSING_LEFT) if side == UNPLACED else uint64(side)
     by_bits = link >> uint64(_BY_BITS) & uint64(1)
     bit = (node.cut + shifted) * by_bits

@@ -85,11 +85,11 @@ class Ensemble(Model):
         layers = [self._layer(codes, some) for some in _disjoint_runs(shuffles)]
         *_, (sums, met) = self._walk(codes, layers)
         yield self._mean(sums, met)
-        for layer in layers:
+        for _, layer in layers:
             for shuffle in range(layer.shifts.shape[1]):
                 yield self._mean(sums + layer.shifts[:, shuffle], met)
 
-    def _walk(self, codes: np.ndarray, layers: list[Layer]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _walk(self, codes: np.ndarray, layers: list[tuple[np.ndarray, Layer]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """After each tree, the running sums and how many trees each row has met."""
         sums, met = np.zeros((len(codes), self._outputs)), np.zeros(len(codes), np.uint32)
         rows, level_counts = np.arange(len(codes), dtype=np.uint32), self._level_counts()
@@ -98,8 +98,8 @@ class Ensemble(Model):
                 rows = self.out_of_bag[0].left_out(number, self.out_of_bag[1])
             met[rows if self.out_of_bag else slice(None)] += 1
             packed = pack(tree, level_counts, codes.dtype)
-            for place, layer in enumerate(layers or [None]):
-                walk(packed, tree.value, codes, rows, None if place else sums, layer)
+            for place, (walked, layer) in enumerate(layers or [(codes, None)]):
+                walk(packed, tree.value, walked, rows, None if place else sums, layer)
             yield sums, met
 
     @property
@@ -124,13 +124,13 @@ class Ensemble(Model):
             values = encode(values, edges, np.uint16 if most <= 65_535 else np.uint32)
         return np.require(values.T, requirements="CW")
 
-    def _layer(self, codes: np.ndarray, shuffles: list[Shuffle]) -> Layer:
-        donated, shuffle_of = codes.copy(), np.full(codes.shape[1], len(shuffles))
+    def _layer(self, codes: np.ndarray, shuffles: list[Shuffle]) -> tuple[np.ndarray, Layer]:
+        pairs, shuffle_of = np.stack([codes, codes], axis=2), np.full(codes.shape[1], len(shuffles))
         for number, (predictors, donors) in enumerate(shuffles):
             shuffle_of[predictors] = number
             for predictor in predictors:
-                donated[:, predictor] = codes[:, predictor][donors]
-        return new_layer(donated, shuffle_of, len(shuffles), self._outputs)
+                pairs[:, predictor, 1] = codes[:, predictor][donors]
+        return pairs, new_layer(len(codes), shuffle_of, len(shuffles), self._outputs)
 
 
 def _disjoint_runs(shuffles: Sequence[Shuffle]) -> list[list[Shuffle]]:
