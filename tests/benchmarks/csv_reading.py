@@ -1,6 +1,6 @@
 """Times reading a clean CSV against Spark's own reader. Exits with 1 if it takes over 1.5 times as long.
 
-python tests/benchmarks/csv_reading.py MEGABYTES SCRATCH_FOLDER [--repeats 2] [--columns 20] [--quoted]
+python tests/benchmarks/csv_reading.py [--megabytes 1000] [--repeats 2] [--columns 20] [--quoted]
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from harness import CACHE
 from pyarrow import csv
 
 from treegauge.inputs.sources import open_source
@@ -55,16 +56,15 @@ def with_treegauge(spark, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("megabytes", type=int)
-    parser.add_argument("scratch", type=Path)
+    parser.add_argument("--megabytes", type=int, default=1_000)
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--columns", type=int, default=20)
     parser.add_argument("--quoted", action="store_true", help="put quotes round the labels")
     options = parser.parse_args()
-    options.scratch.mkdir(parents=True, exist_ok=True)
+    CACHE.mkdir(parents=True, exist_ok=True)
     spark = open_session(None, None, {})
     seconds = {with_spark: [], with_treegauge: []}
-    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         path = Path(folder).absolute() / "clean.csv"
         write_file(path, options.megabytes, options.columns, options.quoted)
         scan(spark.range(1))

@@ -163,16 +163,16 @@ def as_large(spark, monkeypatch):
     spark.conf.unset("spark.sql.files.maxPartitionBytes")
 
 
-LINES = "Report\n\nn;share;label\n" + "".join(f'{n};{n},5;"é; x"\n' for n in range(600))
-ROWS = [{"n": n, "share": n + 0.5, "label": "é; x"} for n in range(600)]
-LAST = {"n": 600, "share": None, "label": "é; x"}
+ROWS = [{"n": n, "share": n + 0.5, "label": "café; x" if n % 2 else "tea"} for n in range(600)]
+LINES = "Report\n\nn;share;label\n" + "".join(f'{row["n"]};{row["n"]},5;"{row["label"]}"\n' for row in ROWS)
+LAST = {"n": 600, "share": None, "label": "café; x"}
 slow = pytest.mark.cluster
 
 
 @pytest.mark.parametrize(
     ("name", "content", "last"),
     [
-        ("t.csv", (LINES + '\n;;\n600;NA; "É; X"\nTotal;9;\n').replace("\n", "\r\n").encode("cp1252"), LAST),
+        ("t.csv", (LINES + '\n;;\n600;NA; "Café; X"\nTotal;9;\n').replace("\n", "\r\n").encode("cp1252"), LAST),
         ("t.csv", (LINES + '600;;"a\nb"\n').encode(), LAST | {"label": "a\nb"}),
         pytest.param("t.csv", (LINES + "600;;é\n").encode("utf-16"), LAST | {"label": "é"}, marks=slow),
         pytest.param(

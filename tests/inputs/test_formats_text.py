@@ -331,5 +331,5 @@ def test_a_workbook_as_people_lay_it_out(read):
     assert source.frame.to_pydict() == VALUES
     assert any("'Data'" in note and "--sheet" in note for note in source.notes)
     assert set(read(content, "book.xlsx", sheet="other").faults) == {"n", "2024"}
-    with pytest.raises(UserError, match="no sheet 'Date'. Did you mean 'Data'"):
+    with pytest.raises(UserError, match=r"no sheet 'Date'\. Did you mean 'Data'"):
         read(content, "book.xlsx", sheet="Date")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from treegauge.errors import UserError
-from treegauge.inputs.formats.cells.spelling import shown
+from treegauge.inputs.formats.cells.spelling import BLANKS, shown
 from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.header import Header, Row, split_top, top_size
 from treegauge.inputs.formats.pieces import CannotSplit, Piece, joined
@@ -55,27 +55,34 @@ class Delimited:
 
     def _from_blocks(self, piece: Piece, file: str, survey: Survey) -> Iterator[pa.Table]:
         for number, lines in enumerate(piece.blocks):
-            if self.quote and pc.any(pc.equal(pc.bit_wise_and(self._quotes_in(lines), 1), 1)).as_py():
+            plain = not pc.any(pc.match_substring_regex(lines, f"{self._open_quote}|{self._irregular}")).as_py()
+            if not plain and pc.any(pc.match_substring_regex(lines, self._open_quote)).as_py():
                 raise CannotSplit
             if number == 0 and piece.opens_file:
                 yield from self._from_start(lines[: top_size(self.reading)].to_pylist(), file, survey)
                 lines = lines[top_size(self.reading) :]
-            if (table := self._regular_table(lines)) is not None:
+            if plain and (table := self._regular_table(lines)) is not None:
                 yield table
             else:
                 rows = ((None, cells) for _, cells in self._rows(lines.to_pylist(), file))
                 yield from tables_of(rows, self.header, file, self.reading, survey)
 
-    def _quotes_in(self, lines: pa.Array) -> pa.Array:
-        return pc.count_substring(pc.replace_substring_regex(lines, r"\\.", "") if self.escape else lines, self.quote)
+    @property
+    def _open_quote(self) -> str:
+        """A pattern for a line with an odd number of quotes, whose record may go on in the next."""
+        quote = self.quote or "\n"
+        text = rf"(?:[^{quote}\\]|\\.)*" if self.escape else f"[^{quote}]*"
+        return f"^{text}{quote}{text}(?:{quote}{text}{quote}{text})*$"
+
+    @property
+    def _irregular(self) -> str:
+        """A pattern for an empty row, or one with a space before a quote."""
+        delimiter = rf"\x{{{ord(self.delimiter):x}}}"
+        return rf"^[{BLANKS}\"'{delimiter}]*$|(?:^|{delimiter}) +{self.quote or chr(10)}"
 
     def _regular_table(self, lines: pa.Array) -> pa.Table | None:
         """Arrow's parser, several times the faster, for a block whose every line is plainly a row of data."""
-        if not self.delimiter.isascii() or self.delimiter == " ":
-            return None
-        delimiter = rf"\x{ord(self.delimiter):02x}"
-        odd = rf"^[\s\pZ\x00\x{{feff}}\"'{delimiter}]*$" + (rf"|(^|{delimiter}) +{self.quote}" if self.quote else "")
-        if not len(lines) or pc.any(pc.match_substring_regex(lines, odd)).as_py():
+        if not len(lines) or not self.delimiter.isascii() or self.delimiter == " ":
             return None
         content = joined(lines)
         try:
@@ -88,6 +95,8 @@ class Delimited:
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(self.names, pa.string()), check_utf8=False),
             )
         except pa.ArrowInvalid:
+            return None
+        if table.num_rows != len(lines):
             return None
         if cells := self.header.cells:
             repeats_header = pc.any(pc.equal(pc.utf8_trim_whitespace(table.column(len(cells) - 1)), cells[-1]))

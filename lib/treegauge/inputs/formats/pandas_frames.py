@@ -47,7 +47,8 @@ def _as_arrow(values: Any) -> Any:
         values = values.astype(object).infer_objects() if isinstance(values, pd.Index) else values.sparse.to_dense()
     kind = values.dtype.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
     if isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
-        return pa.array(pd.Series(values).astype(str).to_numpy(object), pa.string(), mask=pd.isna(values.array))
+        coded = pd.Categorical(values)
+        return pa.array(map(str, coded.categories), pa.string()).take(pa.array(coded.codes, mask=coded.codes < 0))
     # Arrow would take True for 1.0, and cut the time off a datetime that follows a date.
     if kind == "object" and len({_family(kind) for kind in set(map(type, values.dropna()))}) > 1:
         return None

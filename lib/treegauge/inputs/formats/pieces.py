@@ -116,14 +116,15 @@ def _runs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[str, int, b
 
 
 def _blocks(runs: Iterator[pa.Array]) -> Iterator[pa.Array]:
+    """Blocks of long lines are larger, since each column of a block has a fixed cost."""
     held: list[pa.Array] = []
-    size = 0
+    size = count = 0
     for lines in runs:
-        if size >= _BLOCK_BYTES:
+        if size >= (_BLOCK_BYTES if count > 10_000 else 4 * _BLOCK_BYTES):
             yield pa.concat_arrays(held)
-            held, size = [], 0
+            held, size, count = [], 0, 0
         held.append(lines)
-        size += lines.nbytes
+        size, count = size + lines.nbytes, count + len(lines)
     yield pa.concat_arrays(held)
 
 

@@ -30,7 +30,11 @@ KINDS = {"date", "day first", "month first", "either first", "dotted"}
 
 def date_kinds(cells: pa.Array) -> dict[str, pa.Array]:
     """Which cells are dates of each of `KINDS`, and which of those are `timed` or `zoned`."""
-    if not pc.any(matching(cells, r"(?s)(?:\d{1,4}[-/. A-Za-z]|[A-Za-z]{3,9}\.? \d).{4,40}")).as_py():
+    if (moments := _plain_iso(cells)) is not None:
+        return {"date": moments.is_valid(), "timed": pc.match_substring(cells, ":")}
+    if not pc.any(
+        matching(cells, r"\d+[-/.]\d+[-/.]\d.*|\d\d?\.?[- /]?[A-Za-z]{3}.*\d.*|[A-Za-z]+\.? \d+,? \d.*")
+    ).as_py():
         return {}
     day_first = as_moments(cells, "dmy")
     month_first = as_moments(cells, "mdy") if pc.any(matching(cells, r"\d\d?[-/.]\d.*")).as_py() else day_first
@@ -51,11 +55,8 @@ def date_kinds(cells: pa.Array) -> dict[str, pa.Array]:
 
 def as_moments(cells: pa.Array, order: str) -> pa.Array:
     """Timestamps, in UTC where a zone is given, and null where a cell is no date in this order."""
-    if pc.all(matching(cells, _ISO)).as_py():
-        try:
-            return cells.cast(_MICROSECONDS)
-        except pa.ArrowInvalid:
-            pass
+    if (plain := _plain_iso(cells)) is not None:
+        return plain
     distinct = pc.dictionary_encode(cells)
     moments = pa.nulls(len(distinct.dictionary), _MICROSECONDS)
     for form, pattern in FORMS.items():
@@ -66,6 +67,13 @@ def as_moments(cells: pa.Array, order: str) -> pa.Array:
                 parts["day"], parts["month"] = parts["month"], parts["day"]
             moments = pc.coalesce(moments, _assembled(parts, named_month="name" in form))
     return moments.take(distinct.indices)
+
+
+def _plain_iso(cells: pa.Array) -> pa.Array | None:
+    try:
+        return cells.cast(_MICROSECONDS) if pc.all(matching(cells, _ISO)).as_py() else None
+    except pa.ArrowInvalid:
+        return None
 
 
 def _whole(digits: pa.Array) -> np.ndarray:

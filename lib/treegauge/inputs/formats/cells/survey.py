@@ -33,15 +33,25 @@ class ColumnSurvey:
 
     def add(self, cells: pa.Array) -> None:
         cells = cells.drop_null()
-        for form in _COMMON_FORMS:
+        for form, pattern in self._likely_forms():
             if not len(cells):
                 return
-            chosen = matching(cells, f"-?(?:{numbers.FORMS[form]})")
-            if chosen.true_count:
-                self._record(form, chosen.true_count, cells.filter(chosen))
-                cells = cells.filter(pc.invert(chosen))
+            chosen = matching(cells, f"-?(?:{pattern})")
+            if count := chosen.true_count:
+                self.counts[form] += count
+                self.examples.setdefault(form, cells[pc.index(chosen, True).as_py()].as_py())
+                cells = cells[:0] if count == len(cells) else cells.filter(pc.invert(chosen))
         if len(cells):
             self._add_distinct(pa.RecordBatch.from_struct_array(pc.value_counts(cells)))
+
+    def _likely_forms(self) -> list[tuple[str, str]]:
+        """What to try on every cell, before the distinct values that are left are tried for everything."""
+        if self.counts["point"] > 1:
+            # Once a column is known to hold decimal points, no decision tells these forms apart.
+            return [("point", rf"{numbers.WHOLE}|\d*\.\d+")]
+        if self.counts and not self.total(_COMMON_FORMS):
+            return []
+        return [(form, numbers.FORMS[form]) for form in _COMMON_FORMS]
 
     def merge(self, other: "ColumnSurvey") -> None:
         self.counts.update(other.counts)
@@ -49,32 +59,35 @@ class ColumnSurvey:
             self.examples[kind] = min(self.examples.get(kind, example), example)
         self._add_words(other.words)
 
-    def _record(self, kind: str, count: int, cells: pa.Array) -> None:
-        self.counts[kind] += count
-        example = pc.min(cells).as_py()
-        self.examples[kind] = min(self.examples.get(kind, example), example)
-
     def _take(self, kind: str, distinct: pa.RecordBatch, chosen: pa.Array) -> pa.Array:
         """Record the chosen values, and return a mask of the others."""
         if chosen.true_count:
             some = distinct.filter(chosen)
-            self._record(kind, pc.sum(some["counts"]).as_py(), some["values"])
+            self.counts[kind] += pc.sum(some["counts"]).as_py()
+            example = pc.min(some["values"]).as_py()
+            self.examples[kind] = min(self.examples.get(kind, example), example)
         return pc.invert(chosen.fill_null(False))
 
     def _add_distinct(self, distinct: pa.RecordBatch) -> None:
-        if pc.any(matching(distinct["values"], r"[^\pL\d]{0,5}\d.*")).as_py():
-            distinct = self._take_numbers(distinct)
-        undated = pa.repeat(True, len(distinct))
-        for kind, chosen in dates.date_kinds(distinct["values"]).items():
-            undated = pc.and_(undated, self._take(kind, distinct, chosen))
-        distinct = distinct.filter(undated)
-        for kind, pattern in _OTHER_KINDS.items():
-            distinct = distinct.filter(self._take(kind, distinct, matching(distinct["values"], pattern)))
+        if pc.any(pc.match_substring_regex(distinct["values"], rf"\d|^{NESTED}|^{numbers.INFINITY}$")).as_py():
+            distinct = self._take_values(distinct)
         self._take("word", distinct, pa.repeat(True, len(distinct)))
         if self.words is not None and len(distinct) <= limits.NAMED_LEVELS:
             self._add_words(dict(zip(*(column.to_pylist() for column in distinct.columns), strict=True)))
         else:
             self.words = None
+
+    def _take_values(self, distinct: pa.RecordBatch) -> pa.RecordBatch:
+        undated = pa.repeat(True, len(distinct))
+        for kind, chosen in dates.date_kinds(distinct["values"]).items():
+            undated = pc.and_(undated, self._take(kind, distinct, chosen))
+        distinct = distinct.filter(undated)
+        if not len(distinct):
+            return distinct
+        distinct = self._take_numbers(distinct)
+        for kind, pattern in _OTHER_KINDS.items():
+            distinct = distinct.filter(self._take(kind, distinct, matching(distinct["values"], pattern)))
+        return distinct
 
     def _take_numbers(self, distinct: pa.RecordBatch) -> pa.RecordBatch:
         cells = distinct["values"]
