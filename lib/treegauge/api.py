@@ -31,7 +31,7 @@ __all__ = ["Result", "forest", "gain", "importance", "report", "run", "score", "
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def run(name: str, data: object, options: dict[str, Any]) -> Result:
+def run(name: str, data: object, options: dict[str, Any], *, is_command: bool = False) -> Result:
     """Everything that can be refused without Spark is refused before Spark starts."""
     started_at, options = datetime.now(UTC), with_config(options)
     stored_input = options.pop("input", None)
@@ -48,7 +48,7 @@ def run(name: str, data: object, options: dict[str, Any]) -> Result:
     work = WorkFolder(settings.work_dir, destination)
     try:
         with explained(destination):
-            job = _open_job(name, data, settings, work)
+            job = _open_job(name, data, settings, work, is_command)
             keep_clear_of_input(destination, job.source.frame)
             outcome = getattr(import_module(f"treegauge.analyses.{name}"), f"run_{name}")(job, settings)
             record = Record(name, run_id, job.source.name, started_at, job.spark.version)
@@ -63,11 +63,13 @@ def run(name: str, data: object, options: dict[str, Any]) -> Result:
     return result._checked()
 
 
-def _open_job(name: str, data: Any, settings: Any, work: WorkFolder) -> Job:
+def _open_job(name: str, data: Any, settings: Any, work: WorkFolder, is_command: bool) -> Job:
     loader = Thread(target=_load, args=([f"analyses.{name}", "render.summary", "render.page"],), daemon=True)
     loader.start()
-    is_spark = hasattr(type(data), "sparkSession")
-    spark = data.sparkSession if is_spark else open_session(settings.master, settings.remote, settings.conf)
+    if hasattr(type(data), "sparkSession"):
+        spark = data.sparkSession
+    else:
+        spark = open_session(settings.master, settings.remote, settings.conf, is_command)
     loader.join()
     progress = Progress(spark, settings.quiet)
     with progress.stage("Opening the input"):

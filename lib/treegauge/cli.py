@@ -2,10 +2,12 @@
 
 import argparse
 import errno
+import logging
 import os
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -39,6 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command, and end the process."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _stop)
+    # PySpark logs each error that it raises, unredacted, and libraries warn of what users cannot change.
+    logging.disable()
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
     status = execute(sys.argv[1:] if arguments is None else arguments)
     if "treegauge.session" in sys.modules:
         from treegauge.session import end_process
@@ -101,7 +107,7 @@ def _run(job: str, options: dict[str, Any]) -> None:
 
     failure = None
     try:
-        result = run(job, None, options)
+        result = run(job, None, options, is_command=True)
     except CheckFailed as error:
         result, failure = error.result, error
     with result:

@@ -17,23 +17,29 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import StructType
 
+from treegauge import class_archive
 from treegauge.errors import UserError
 
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
 
-def open_session(master: str | None, remote: str | None, conf: dict[str, str]) -> SparkSession:
-    """The session that the platform or spark-submit gives, else the one asked for, else local Spark."""
+def open_session(
+    master: str | None, remote: str | None, conf: dict[str, str], is_command: bool = False
+) -> SparkSession:
+    """The session that the platform or spark-submit gives, else the one asked for, else local Spark.
+
+    The command ends with `end_process`, and says so here.
+    """
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        return _open_session(master, remote, conf)
+        return _open_session(master, remote, conf, is_command)
     finally:
         # PySpark puts its own handler in the place of the program's.
         if on_interrupt not in (None, signal.default_int_handler, signal.getsignal(signal.SIGINT)):
             signal.signal(signal.SIGINT, on_interrupt)
 
 
-def _open_session(master: str | None, remote: str | None, conf: dict[str, str]) -> SparkSession:
+def _open_session(master: str | None, remote: str | None, conf: dict[str, str], is_command: bool) -> SparkSession:
     builder = SparkSession.Builder()
     remote = remote or (None if master else os.environ.get("SPARK_REMOTE"))
     if remote:
@@ -41,22 +47,32 @@ def _open_session(master: str | None, remote: str | None, conf: dict[str, str]) 
     active = SparkSession.getActiveSession()
     if active is not None:
         return active
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1") if _will_be_local(master) else None
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         # spark-submit has started the JVM and chosen the master.
-        return builder.config(map={**conf, **({"spark.master": master} if master else {})}).getOrCreate()
+        chosen = {"spark.master": master} if master else {}
+        return builder.config(map={**_submit_defaults(), **conf, **chosen}).getOrCreate()
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise UserError("Spark needs Java 17 or later. Install it (apt install default-jre-headless), or use --remote.")
+    master = master or conf.get("spark.master", "local[*]")
     defaults = {"spark.app.name": "treegauge", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
-    if _will_be_local(master):
+    if master.partition("[")[0] == "local":
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        defaults |= _local_defaults()
+        defaults |= _local_defaults() | {"spark.driver.defaultJavaOptions": class_archive.java_options(is_command)}
     with _java_output_hidden():
-        return builder.config(map={**defaults, "spark.master": master or "local[*]", **conf}).getOrCreate()
+        return builder.config(map={**defaults, **conf, "spark.master": master}).getOrCreate()
 
 
-def _will_be_local(master: str | None) -> bool:
-    return "PYSPARK_GATEWAY_PORT" not in os.environ and (master or "local").partition("[")[0] == "local"
+def _submit_defaults() -> dict[str, str]:
+    """Spark's log is turned down, unless the platform or the user has said how it should be."""
+    from pyspark import SparkContext
+
+    SparkContext._ensure_initialized()
+    java = SparkContext._jvm.java.lang  # type: ignore[union-attr]
+    chosen = ("spark.log.level", "log4j.configurationFile", "log4j2.configurationFile")
+    if any(map(java.System.getProperty, chosen)) or java.ClassLoader.getSystemResource("log4j2.properties"):
+        return {}
+    return {"spark.log.level": "OFF"}
 
 
 def _local_defaults() -> dict[str, str]:
@@ -96,6 +112,7 @@ def end_process(status: int, stop_tasks: bool) -> None:
     """End this process at once if the JVM is its child, which follows by itself. Python would take a second more."""
     if "PYSPARK_GATEWAY_PORT" in os.environ or not (children := psutil.Process().children(recursive=True)):
         return
+    class_archive.finish_recording(children[0], succeeded=status == 0)
     if stop_tasks:
         for child in children:
             with suppress(psutil.Error):
