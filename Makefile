@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Runs a command in the environment, with the Java that `make java` fetched if it had to.
+RUN := sh -c 'test ! -d "$$0/java/lib/jvm" || export JAVA_HOME="$$0/java/lib/jvm"; \
+	PATH="$(abspath $(BIN)):$$PATH" exec "$$@"' "$(CURDIR)/.tools"
+
+.PHONY: help demo test test-cluster lint benchmark java chromium
+
+help:
+	@echo "make demo          the forest, the gain chart and a tree on public data, then a query"
+	@echo "make test          the tests"
+	@echo "make test-cluster  the slow tests: spark-submit, Connect, Spark 3.5, S3, faults, installs"
+	@echo "make lint          ruff, mypy and the import rules"
+	@echo "make benchmark     every benchmark, or one with ONLY=NAME; this takes hours"
+
+demo: $(VENV)/.has-demo java
+	@$(RUN) python docs/demo.py
+
+test: $(VENV)/.has-dev java chromium
+	@$(RUN) pytest -q $(ARGS)
+
+test-cluster: $(VENV)/.has-dev java
+	@$(RUN) pytest -q -m cluster $(ARGS)
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+BENCHMARKS = $(if $(ONLY),tests/benchmarks/$(ONLY).py,$(shell grep -l '^if __name__' tests/benchmarks/*.py))
+
+benchmark: $(VENV)/.has-dev java
+	@status=0; for script in $(BENCHMARKS); do \
+		printf '\n## %s\n\n' "$$script"; $(RUN) python "$$script" $(ARGS) || status=1; \
+	done; exit $$status
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	@echo "Installing treegauge[$*] into $(VENV). The first time takes a few minutes."
+	@$(BIN)/python -m pip install -q -e ".[$*]"
+	@touch $@
+
+java:
+	@test -d .tools/java/lib/jvm || "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" --version 2>/dev/null | grep -Eq '^[a-z]+ (1[7-9]|[2-9][0-9])' \
+		|| { conda=$$(command -v micromamba || command -v mamba || command -v conda) && echo "Getting Java from conda-forge." \
+			&& "$$conda" create -q -y --override-channels -c conda-forge -p "$(CURDIR)/.tools/java" openjdk=17 >/dev/null; } \
+		|| { echo "Spark needs Java 17 or later: apt install openjdk-17-jre-headless, or brew install openjdk@17." >&2; exit 1; }
+
+chromium:
+	@test -n "$$TREEGAUGE_CHROMIUM" || command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
+		|| { test "$$(id -u)" = 0 && apt-get update -qq && apt-get install -y -qq chromium >/dev/null; } \
+		|| { echo "The report's tests need Chromium: apt install chromium, or set TREEGAUGE_CHROMIUM to Chrome's path." >&2; exit 1; }
