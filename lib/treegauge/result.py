@@ -184,7 +184,7 @@ class Result:
             write_frame(self.predictions, files / "predictions")
         if options.get("save_model") and self.model is not None:
             files.make_folder()
-            import_module("treegauge.models.saved").save_model(self.model, files / "model")
+            import_module("treegauge.models.saved").save_model(self._job.spark, self.model, files / "model")
         self._stamp()
         if not options["no_report"] and (page := self._report(stage, output)):
             files.make_folder()

@@ -1,0 +1,1 @@
+"""Models that other libraries made. Each answers through its own library."""

@@ -1,0 +1,88 @@
+"""--model becomes a model. Nothing that is read from a file is ever run."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from treegauge.errors import UserError
+from treegauge.inputs.formats.files import first_line
+from treegauge.models import saved
+from treegauge.models.foreign import estimator, lgbm, xgb
+from treegauge.models.foreign.mllib import pipeline, reading
+from treegauge.models.foreign.request import Request
+from treegauge.models.model import Model
+from treegauge.storage import Place, locate
+
+Opened = Model | pipeline.Pipeline
+
+_KNOWN = "a model that treegauge or MLlib saved, an XGBoost JSON or UBJ file, or a LightGBM text file"
+# A pickle, or one of the ways in which joblib compresses one.
+_PICKLE = re.compile(
+    rb"\x80[\x02-\x05]|\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00\x00|\x04\x22\x4d\x18|ZF0x"
+)
+_PICKLE_NAMES = (".pkl", ".pickle", ".joblib")
+
+
+def open_model(source: Any, request: Request, work: Callable[[], Place]) -> Opened:
+    """From a path or URI, a result that grew a model, or a model object."""
+    if not isinstance(source, str | os.PathLike):
+        return _from_object(source, request)
+    place = locate(os.fspath(source))
+    try:
+        if not place.exists():
+            raise UserError(f"--model: there is nothing at {place}. Give {_KNOWN}.")
+        return _from_folder(place, request, work) if place.is_folder() else _from_file(place, request, work)
+    except OSError as error:
+        raise UserError(f"Cannot read the model at {place}: {first_line(error)} Check the path and access.") from None
+
+
+def _from_folder(folder: Place, request: Request, work: Callable[[], Place]) -> Opened:
+    for ours in (folder, folder / "model"):
+        if saved.is_ours(ours):
+            _refuse_renaming(request)
+            return saved.load_model(request.table.frame.sparkSession, ours, work)
+    if (folder / "metadata").is_folder():
+        return pipeline.from_object(reading.load_saved(folder), request, folder)
+    if grown := [run / "model" for run in (folder / "files").children() if saved.is_ours(run / "model")]:
+        raise UserError(f"--model {folder} holds runs. Name one run's model, such as {grown[-1]}.")
+    raise UserError(f"--model {folder} holds no model. Give {_KNOWN}.")
+
+
+def _from_file(file: Place, request: Request, work: Callable[[], Place]) -> Opened:
+    with file.open() as stream:
+        start = stream.read(64)
+    if _PICKLE.match(start) or file.name.endswith(_PICKLE_NAMES):
+        raise UserError(
+            f"--model {file} looks like a pickle, and opening one runs whatever code it holds. "
+            "If you trust it, load it in Python and pass the object as model=."
+        )
+    if re.match(rb"tree\r?\n", start):
+        return lgbm.from_file(file.read_bytes(), request)
+    if re.match(rb'\s*\{\s*"format":\s*"treegauge', start):
+        return _from_folder(file.parent, request, work)
+    if re.match(rb"(?s)\s*\{.*(learner|Config|version)", start):
+        return xgb.from_file(file.read_bytes(), request)
+    raise UserError(f"--model {file} is not a model that treegauge knows. Give {_KNOWN}.")
+
+
+def _from_object(source: Any, request: Request) -> Opened:
+    packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    if "treegauge" in packages:
+        model = getattr(source, "model", source)
+        if not isinstance(model, Model):
+            raise UserError("That result has no model. Give the result of tree or forest.")
+        _refuse_renaming(request)
+        return model
+    if "pyspark" in packages:
+        return pipeline.from_object(source, request)
+    if not (hasattr(source, "predict") or hasattr(source, "predict_proba")) or isinstance(source, type):
+        raise UserError(f"A {type(source).__name__} is not a model. Give a fitted one that has predict, or a path.")
+    # A subclass may predict in its own way.
+    own = {"xgboost": xgb, "lightgbm": lgbm}.get(type(source).__module__.partition(".")[0], estimator)
+    return own.from_object(source, request)
+
+
+def _refuse_renaming(request: Request) -> None:
+    if request.predictors or request.classes:
+        raise UserError("A treegauge model names its own predictors and classes. Leave out --predictors and --classes.")
