@@ -2,8 +2,10 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
@@ -58,6 +60,63 @@ def generate(
                 yield from make(items[number])
 
     return _numbers(spark, len(items)).mapInArrow(run, schema)
+
+
+class Leg(NamedTuple):
+    """A step of a relay. It takes an address and the rows sent there, and gives rows whose column `to` addresses them."""
+
+    work: Callable[[int, Any], pa.Table]
+    schema: Any
+    addresses: int
+
+
+def relay(
+    spark: SparkSession, starts: int, legs: Sequence[Leg], finish: Callable[[int, pa.Table], Answer], in_one_task: bool
+) -> dict[int, Answer]:
+    """Run the first leg for each start, and shuffle the rows on from leg to leg. Small work is spared the shuffles."""
+
+    def alone(_: object) -> dict[int, Answer]:
+        arrived: Iterable[tuple[int, Any]] = ((start, None) for start in range(starts))
+        for leg in legs:
+            arrived = _by_address(pa.concat_tables([leg.work(*one) for one in arrived]).sort_by("to").to_batches())
+        return {address: finish(address, rows) for address, rows in arrived}
+
+    def onward(leg: Leg, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for address, rows in _by_address(batches):
+            yield from leg.work(address, rows).to_batches()
+
+    def delivered(frame: DataFrame, leg: Leg) -> DataFrame:
+        return frame.repartition(leg.addresses, "to").sortWithinPartitions("to")
+
+    if in_one_task:
+        return fan_out(spark, alone, [None])[0]
+    first = legs[0]
+    frame = delivered(generate(spark, lambda at: first.work(at, None).to_batches(), range(starts), first.schema), first)
+    for leg in legs[1:]:
+        frame = delivered(frame.mapInArrow(partial(onward, leg), leg.schema), leg)
+    answers = each_partition(frame, lambda batches: [(at, finish(at, rows)) for at, rows in _by_address(batches)])
+    return dict(pair for pairs in answers for pair in pairs)
+
+
+def _by_address(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
+    held: list[pa.RecordBatch] = []
+    current = -1
+    for batch in batches:
+        addresses, firsts, counts = np.unique(batch["to"].to_numpy(), return_index=True, return_counts=True)
+        for address, first, count in zip(addresses.tolist(), firsts, counts, strict=True):
+            if held and address != current:
+                yield current, pa.Table.from_batches(held)
+                held = []
+            current = address
+            held.append(batch.slice(first, count))
+    if held:
+        yield current, pa.Table.from_batches(held)
+
+
+def shares(count: int, parts: int) -> list[range]:
+    """`range(count)` in at most so many even runs."""
+    parts = max(min(parts, count), 1)
+    return [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
 def _numbers(spark: SparkSession, count: int) -> DataFrame:

@@ -54,6 +54,13 @@ class Bags(NamedTuple):
         places = np.empty(len(keys) + 1, np.uint32)
         return places[: _list_left_out(keys, salt(self.seed, "bag", tree), _poisson_steps(self.rate)[0], places)]
 
+    def ever_left_out(self, trees: int, keys: np.ndarray) -> np.ndarray:
+        always_in = np.arange(len(keys))
+        for tree in range(trees):
+            if not len(always_in := np.delete(always_in, self.left_out(tree, keys[always_in]))):
+                break
+        return np.isin(np.arange(len(keys)), always_in, invert=True)
+
 
 @cache
 def _poisson_steps(rate: float) -> np.ndarray:

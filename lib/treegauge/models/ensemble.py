@@ -89,7 +89,9 @@ class Ensemble(Model):
             for shuffle in range(layer.shifts.shape[1]):
                 yield self._mean(sums + layer.shifts[:, shuffle], met)
 
-    def _walk(self, codes: np.ndarray, layers: list[tuple[np.ndarray, Layer]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _walk(
+        self, codes: np.ndarray, layers: list[tuple[np.ndarray, Layer]]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """After each tree, the running sums and how many trees each row has met."""
         sums, met = np.zeros((len(codes), self._outputs)), np.zeros(len(codes), np.uint32)
         rows, level_counts = np.arange(len(codes), dtype=np.uint32), self._level_counts()

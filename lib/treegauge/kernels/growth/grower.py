@@ -34,6 +34,8 @@ class Grown(NamedTuple):
     """For each split, the fall in weighted impurity. That of a surrogate is worked out only under a guide."""
     risk: np.ndarray
     """For each node, its weighted squared error, absolute error or, under every class criterion, Gini impurity."""
+    totals: np.ndarray | None = None
+    """Nodes × classes (or × 1): the weight of the rows, without any class factor. See `Plan.with_totals`."""
 
 
 class Grower:
@@ -68,12 +70,15 @@ class Grower:
         )
 
     def grow(self, repeats: np.ndarray, seed: int | np.uint64 = 0, guide: np.ndarray | None = None) -> Grown:
-        """`repeats` says how often each row counts, and must not be all 0.
+        """`repeats` says how often each row counts.
 
         `guide` is the `left` of a pruning of this same tree: growth stops at its leaves, and finds every surrogate.
         Without one, surrogates are found only where the table has missing values or levels.
         """
         standins = self._standins(guide)
+        # A bag of a tiny table can be empty. Its tree is the one leaf of all the rows.
+        rules = self.rules if repeats.any() else self.rules._replace(max_depth=0)
+        repeats = repeats if repeats.any() else np.ones_like(repeats)
         while True:
             rows = np.flatnonzero(repeats).astype(np.uint32)
             if self.rules.criterion == ABSOLUTE:
@@ -83,7 +88,7 @@ class Grower:
             cases[:, 1] = self._response[rows]
             self._space.order[:] = np.arange(len(self._space.order))
             sizes = grow_nodes(
-                *(self.table, rows, cases, repeats.astype(np.uint8, copy=False), self._tallies, self.rules),
+                *(self.table, rows, cases, repeats.astype(np.uint8, copy=False), self._tallies, rules),
                 *(np.uint64(seed), _NO_GUIDE if guide is None else guide.astype(np.uint32), self._space),
                 *(self._cells, self._totals, standins),
             )

@@ -1,0 +1,1 @@
+"""Trees grown by Spark tasks, for forests and CART."""

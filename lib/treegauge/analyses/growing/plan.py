@@ -1,0 +1,84 @@
+"""Which trees to grow, and the rows that each is grown from."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from treegauge.inputs.staging.binning import Coded
+from treegauge.inputs.staging.blocks import Rows
+from treegauge.kernels.draws import salt
+from treegauge.kernels.flat import Tree
+from treegauge.kernels.growth.grower import Grower, Grown
+from treegauge.kernels.growth.state import Rules, Table
+from treegauge.kernels.shape import sum_upward
+from treegauge.models.ensemble import Ensemble, InMemory
+
+# A task keeps the whole training table up to this size. Past it, it gathers each tree's own rows.
+_HELD_BYTES = 512 << 20
+_BYTES_PER_ROW = 100
+
+
+@dataclass(frozen=True)
+class Plan:
+    coded: Coded
+    rules: Rules
+    seed: int
+    repeats: Callable[[int, Rows], np.ndarray]
+    """How often a tree, by its number, takes each of some training rows: uint8."""
+    class_factors: np.ndarray | None = None
+    """Trees × classes: what a row's weight is multiplied by, as priors and costs ask."""
+    with_totals: bool = False
+
+    def grow(self, trees: Iterable[int], guide: np.ndarray | None = None) -> Iterator[tuple[int, Grown]]:
+        """In a task. See `Grower.grow` for the guide."""
+        size = int(self.coded.training_rows.sum()) * (2 * len(self.coded.bins) + _BYTES_PER_ROW)
+        held, grower = self.gather(None) if size <= _HELD_BYTES else None, None
+        for tree in trees:
+            rows, codes = held or self.gather(tree)
+            if grower is None or held is None or self.class_factors is not None:
+                grower = self.grower(tree, rows, codes)
+            repeats = self.repeats(tree, rows)
+            yield tree, self.totalled(grower.grow(repeats, self.tree_seed(tree), guide), rows, codes, repeats)
+
+    def leaves(self, tree: Tree, codes: np.ndarray) -> np.ndarray:
+        """The node that each row reaches."""
+        model = Ensemble(self.coded.blocks.predictors, None, (), "mean", [InMemory([tree])])
+        return model.leaves(codes)
+
+    def totalled(self, grown: Grown, rows: Rows, codes: np.ndarray, repeats: np.ndarray) -> Grown:
+        if not self.with_totals:
+            return grown
+        width, size = max(self.rules.classes, 1), len(grown.tree.left)
+        cells = self.leaves(grown.tree, codes).astype(np.int64) * width
+        cells += rows.response.astype(np.int64) if self.rules.classes else 0
+        totals = np.bincount(cells, rows.weight * repeats, size * width).reshape(size, width)
+        sum_upward(grown.tree.left, totals)
+        return grown._replace(totals=totals)
+
+    def tree_seed(self, tree: int) -> np.uint64:
+        return salt(self.seed, "tree", tree)
+
+    def grower(self, tree: int, rows: Rows, codes: np.ndarray) -> Grower:
+        blocks = self.coded.blocks
+        weight = rows.weight if blocks.is_weighted else None
+        if self.class_factors is not None:
+            weight = rows.weight * self.class_factors[tree, rows.response.astype(np.intp)]
+        is_level = np.array([predictor.kind == "level" for predictor in blocks.predictors])
+        return Grower(Table(codes, self.coded.bins, is_level), rows.response, weight, self.rules)
+
+    def gather(self, tree: int | None, numbers: Sequence[int] | None = None) -> tuple[Rows, np.ndarray]:
+        """The training rows that a tree takes, or all of them, and their codes."""
+        blocks, chosen, pieces = self.coded.blocks, [], []
+        numbers = range(len(blocks)) if numbers is None else numbers
+        for number in numbers:
+            rows = blocks.rows([number])
+            places = np.flatnonzero(~rows.is_test)
+            chosen.append(places if tree is None else places[self.repeats(tree, rows.where(places)) > 0])
+            pieces.append(rows.where(chosen[-1]))
+        codes, first = np.empty((len(self.coded.bins), sum(map(len, chosen))), np.uint16), 0
+        for number, places in zip(numbers, chosen, strict=True):
+            block = blocks.codes([number])
+            codes[:, first : first + len(places)] = block if len(places) == block.shape[1] else block.take(places, 1)
+            first += len(places)
+        return Rows.joined(pieces), codes

@@ -1,0 +1,38 @@
+"""From the input of `tree` or `forest` to staged rows."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from treegauge.analyses.job import Job
+from treegauge.inputs.cases import Cases, select_cases
+from treegauge.inputs.columns import Columns
+from treegauge.inputs.predictors import Predictor
+from treegauge.inputs.staging.blocks import Blocks
+from treegauge.inputs.staging.roles import candidates, carried_sql, kept_columns
+from treegauge.inputs.staging.stage import stage
+from treegauge.settings import limits
+from treegauge.settings.shared import Growing
+
+
+class Prepared(NamedTuple):
+    columns: Columns
+    cases: Cases
+    blocks: Blocks
+    kept: list[str]
+    response: str
+
+
+def prepare(job: Job, settings: Growing, check: Callable[[Cases, Sequence[Predictor]], object]) -> Prepared:
+    """`check` can refuse the job's own options before the long read. The predictors have no levels yet."""
+    columns = Columns(job.source, settings.where)
+    chosen = candidates(columns, settings, job.progress)
+    carried = carried_sql(columns, settings, chosen)
+    with select_cases(
+        columns, job.progress, settings, task=settings.task, carried=carried, most_classes=limits.TREE_CLASSES
+    ) as cases:
+        check(cases, [candidate.predictor for candidate in chosen])
+        blocks = stage(cases, chosen, settings, job.work(), job.progress)
+    if cases.response_range and cases.response_range[0] == cases.response_range[1]:
+        job.progress.note("The response is constant, so R² is undefined and no predictor matters.")
+    response = columns.resolve(settings.response, "--response")
+    return Prepared(columns, cases, blocks, kept_columns(columns, settings), response)

@@ -1,0 +1,33 @@
+"""Spreads the growing of trees over the executors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from treegauge.analyses.growing.plan import Plan
+from treegauge.analyses.job import Job
+from treegauge.kernels.growth.grower import Grown
+from treegauge.session import cores
+from treegauge.tasks import fan_out, shares
+
+Answer = TypeVar("Answer")
+
+# Rows × predictors tried, summed over a task's trees: some seconds of work.
+_TASK_WORK = 30_000_000
+
+
+def grow_trees(
+    job: Job,
+    plan: Plan,
+    trees: Sequence[int],
+    finish: Callable[[Iterator[tuple[int, Grown]]], Answer],
+    task_rows: int,
+    rows_each: float,
+    guide: np.ndarray | None = None,
+) -> list[Answer]:
+    """Each task passes a run of the trees, in order, through `finish`. `rows_each` is the most that a tree takes."""
+    work = len(trees) * rows_each * (plan.rules.tries or len(plan.coded.bins))
+    tasks = cores(job.spark) * min(int(work / cores(job.spark) // _TASK_WORK) + 1, 16)
+    runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
+    return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs)

@@ -1,0 +1,163 @@
+"""Permutation importance of any model. Tasks are runs of rows × sets of predictors, and each returns a few sums."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from treegauge.analyses.job import Job
+from treegauge.inputs.staging.blocks import Blocks, Rows, runs_holding
+from treegauge.kernels.draws import donors
+from treegauge.models.model import Model, Shuffle
+from treegauge.results.schemas import result_table
+from treegauge.session import cores
+from treegauge.tasks import fan_out, shares
+
+SHUFFLED_TOGETHER = 65_536
+_TASK_BYTES = 256 << 20
+# Below this many values, a second task costs more than it saves.
+_WORTH_A_TASK = 100_000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model, and the rows that it is judged on."""
+
+    validation: str
+    counts: Sequence[int]
+    """How many of those rows each block has."""
+    choose: Callable[[Rows], np.ndarray]
+    model_for: Callable[[Rows], Model]
+    on_codes: bool = False
+
+
+class Share(NamedTuple):
+    """One task's work."""
+
+    subject: int
+    blocks: range
+    rows: int
+    sets: range
+
+
+class _Sums(NamedTuple):
+    weight: float
+    squared_weight: float
+    rows: int
+    mean: float
+    spread: float
+    """The weighted mean of the response, and the squares about it."""
+    by_set: np.ndarray
+    """Sets × (Σ w·d, Σ w²·d, Σ w²·d²), for each row's rise in loss d."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    blocks: Blocks
+    subjects: Sequence[Subject]
+    groups: dict[str, list[int]]
+    repeats: int
+    seed: int
+
+    @property
+    def sets(self) -> list[tuple[str, list[int]]]:
+        singles = [(predictor.name, [place]) for place, predictor in enumerate(self.blocks.predictors)]
+        return [*singles, *self.groups.items()]
+
+    def shares(self, job: Job, most_rows: int) -> list[Share]:
+        runs = []
+        for number, subject in enumerate(self.subjects):
+            # The smallest keys are a seeded sample.
+            counts = np.diff(np.minimum(np.cumsum(subject.counts), most_rows or sum(subject.counts)), prepend=0)
+            for run in runs_holding(counts, SHUFFLED_TOGETHER):
+                runs.append((number, run, int(counts[run].sum())))
+        sets, found = len(self.sets), []
+        for number, run, rows in runs:
+            by_memory = -(-rows * sets * (8 * max(len(self.blocks.classes), 1) + 12) // _TASK_BYTES)
+            by_cores = min(-(-cores(job.spark) // len(runs)), rows * sets * self.repeats // _WORTH_A_TASK)
+            found += [Share(number, run, rows, some) for some in shares(sets, max(by_memory, by_cores))]
+        return found
+
+    def rows_of(self, share: Share) -> tuple[Rows, np.ndarray]:
+        subject, blocks = self.subjects[share.subject], self.blocks
+        return blocks.select(
+            share.blocks, subject.choose, share.rows, blocks.codes if subject.on_codes else blocks.values
+        )
+
+    def shuffles(self, share: Share, rows: Rows, repeat: int) -> list[Shuffle]:
+        sets = self.sets[share.sets.start : share.sets.stop]
+        return [Shuffle(members, donors(rows.key, self.seed, "shuffle", repeat, name)) for name, members in sets]
+
+    def run(self, share: Share) -> _Sums:
+        rows, matrix = self.rows_of(share)
+        model, rises = self.subjects[share.subject].model_for(rows), np.zeros((len(share.sets), len(rows.key)))
+        for repeat in range(self.repeats):
+            losses = (
+                _loss(found, rows) for found in model.predict_shuffled(matrix, self.shuffles(share, rows, repeat))
+            )
+            base = next(losses)
+            for rise, loss in zip(rises, losses, strict=True):
+                rise += (loss - base) / self.repeats
+        weight, squared = rows.weight, rows.weight**2
+        mean = float(np.average(rows.response, weights=weight))
+        by_set = np.array(
+            [((rise * weight).sum(), (rise * squared).sum(), (rise**2 * squared).sum()) for rise in rises]
+        )
+        return _Sums(
+            weight.sum(), squared.sum(), len(weight), mean, (weight * (rows.response - mean) ** 2).sum(), by_set
+        )
+
+
+def permutation_importance(job: Job, trial: Trial, most_rows: int) -> pa.Table:
+    for subject in trial.subjects:
+        if 0 < most_rows < sum(subject.counts):
+            job.progress.note(
+                f"Importance ({subject.validation}) is judged on a sample of {most_rows:,} of {sum(subject.counts):,} "
+                "rows. --importance-rows 0 uses all."
+            )
+    planned = trial.shares(job, most_rows)
+    with job.progress.stage("Shuffling the predictors"):
+        done = list(zip(planned, fan_out(job.spark, trial.run, planned), strict=True))
+    tables = [
+        _importance(trial, [pair for pair in done if pair[0].subject == number]).assign(validation=subject.validation)
+        for number, subject in enumerate(trial.subjects)
+    ]
+    return result_table("importance", pd.concat(tables).assign(method="permutation"))
+
+
+def _loss(outputs: np.ndarray, rows: Rows) -> np.ndarray:
+    """Squared error, or minus the margin: the true class's share less the largest other share."""
+    if outputs.shape[1] == 1:
+        return (outputs[:, 0] - rows.response) ** 2
+    true, other = np.zeros(len(outputs)), np.full(len(outputs), -np.inf)
+    for place, share in enumerate(outputs.T):
+        is_true = rows.response == place
+        true, other = np.where(is_true, share, true), np.where(is_true, other, np.maximum(other, share))
+    return other - true
+
+
+def _importance(trial: Trial, done: list[tuple[Share, _Sums]]) -> pd.DataFrame:
+    by_set = np.zeros((len(trial.sets), 3))
+    for share, sums in done:
+        by_set[share.sets] += sums.by_set
+    weights, squares, counts, means, spreads = np.array([sums[:5] for share, sums in done if not share.sets.start]).T
+    weight, rows = weights.sum(), counts.sum()
+    raw = by_set[:, 0] / weight
+    scatter = np.maximum(by_set[:, 2] - 2 * raw * by_set[:, 1] + raw**2 * squares.sum(), 0)
+    variance = (spreads.sum() + (weights * (means - np.average(means, weights=weights)) ** 2).sum()) / weight
+    cut_off = 1e-7 if trial.blocks.classes else min(1e-7, 1e-4 * variance)
+    table = ranked([name for name, _ in trial.sets], np.where(raw >= cut_off, raw, 0.0), raw, len(trial.groups))
+    return table.assign(std_error=(np.sqrt(scatter * rows / (rows - 1)) / weight)[table.index] if rows > 1 else None)
+
+
+def ranked(names: Sequence[str], importance: np.ndarray, raw: np.ndarray, groups: int = 0) -> pd.DataFrame:
+    """Predictors by importance and then `groups` more rows, which are scaled alike but have no rank."""
+    singles = len(names) - groups
+    largest = importance[:singles].max()
+    table = pd.DataFrame({"predictor": names, "importance": importance, "raw_importance": raw})
+    table["relative_importance"] = importance / largest * 100 if largest > 0 else 0.0
+    ordered = table[:singles].sort_values(["importance", "raw_importance"], ascending=False, kind="stable")
+    return pd.concat([ordered.assign(importance_rank=np.arange(1, singles + 1)), table[singles:]])

@@ -1,0 +1,114 @@
+"""The one full read of the source: its rows go to files as they come, and the predictors' levels are found."""
+
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+
+from treegauge.errors import UserError, listed
+from treegauge.inputs.predictors import Predictor
+from treegauge.inputs.staging.roles import Candidate, no_predictors
+from treegauge.progress import Progress
+from treegauge.session import arrow_batches
+from treegauge.settings import limits
+from treegauge.storage import Place
+from treegauge.tasks import each_partition
+
+_CHUNK_BYTES = 32 << 20
+
+# Tasks report tallies of (subject, text). A subject is a predictor's place, or this for the files that they wrote.
+_FILES = -1
+_TALLY = pa.schema([("subject", pa.int32()), ("text", pa.string()), ("rows", pa.int64())])
+Tallies = dict[int, Counter[str | None]]
+
+
+def spill(
+    frame: DataFrame, chosen: Sequence[Candidate], folder: Place, progress: Progress, is_small: bool
+) -> tuple[list[Place], dict[int, Predictor]]:
+    """The files, and the usable predictors by their place among the candidates."""
+    most = {place: candidate.most_levels for place, candidate in enumerate(chosen) if candidate.most_levels}
+
+    def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        tallies: Tallies = defaultdict(Counter)
+        for chunk in _chunks(batches):
+            tallies[_FILES][write_arrow(folder, f"chunk-{uuid.uuid4().hex}", chunk)] = chunk.num_rows
+            for place in most:
+                if None not in tallies[place]:
+                    found = pc.value_counts(chunk[f"x_{place}"].drop_null())[: most[place] + 1]
+                    _add(tallies[place], *(part.to_pylist() for part in found.flatten()), most[place])
+        for subject, tally in tallies.items():
+            yield pa.record_batch([[subject] * len(tally), list(tally), list(tally.values())], schema=_TALLY)
+
+    def merge(batches: Iterable[pa.RecordBatch]) -> Tallies:
+        tallies: Tallies = defaultdict(Counter)
+        for batch in batches:
+            for subject, text, rows in zip(*batch.to_pydict().values(), strict=True):
+                _add(tallies[subject], [text], [rows], most.get(subject))
+        return tallies
+
+    reports = frame.mapInArrow(write, "subject int, text string, rows long")
+    if most and not is_small:
+        reports = reports.repartition(min(len(most), 8), "subject")
+    with arrow_batches(frame.sparkSession, len(frame.columns)):
+        parts = each_partition(reports, merge)
+    tallies: Tallies = defaultdict(Counter)
+    for part in parts:
+        for subject, tally in part.items():
+            _add(tallies[subject], list(tally), list(tally.values()), most.get(subject))
+    return [folder / str(name) for name in tallies[_FILES]], _usable(chosen, tallies, progress)
+
+
+def write_arrow(folder: Place, name: str, table: pa.Table) -> str:
+    with (folder / name).create() as file, pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+    return name
+
+
+def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.get_total_buffer_size()
+        if size >= _CHUNK_BYTES:
+            yield pa.Table.from_batches(held).combine_chunks()
+            held, size = [], 0
+    if any(batch.num_rows for batch in held):
+        yield pa.Table.from_batches(held).combine_chunks()
+
+
+def _add(tally: Counter[str | None], texts: list[str | None], rows: list[int], most: int | None) -> None:
+    """Past `most` texts, the tally holds only None."""
+    tally.update(dict(zip(texts, rows, strict=True)))
+    if None in tally or (most is not None and len(tally) > most):
+        tally.clear()
+        tally[None] = 1
+
+
+def _usable(chosen: Sequence[Candidate], tallies: Tallies, progress: Progress) -> dict[int, Predictor]:
+    usable, crowded, unique = {}, [], []
+    for place, (predictor, _, most) in enumerate(chosen):
+        tally, is_named = tallies[place], most == limits.NAMED_LEVELS
+        if not most:
+            usable[place] = predictor
+        elif None in tally and is_named:
+            raise UserError(
+                f"{predictor.name!r} has more than {most:,} levels, which is the limit. Group them, or leave it out."
+            )
+        elif None in tally:
+            crowded.append(predictor.name)
+        elif max(tally.values(), default=0) < 2 and not is_named:
+            unique.append(predictor.name)
+        else:
+            usable[place] = replace(predictor, levels=tuple(sorted(map(str, tally))))
+    for names, reason in ((crowded, f"over {limits.LEVELS:,} levels"), (unique, "no repeated value")):
+        if names:
+            progress.note(
+                f"Not predictors, since they are text with {reason}: {listed(names)}. --predictors can name them."
+            )
+    if not usable:
+        raise no_predictors()
+    return usable

@@ -1,0 +1,146 @@
+"""From a job's checked rows to blocks."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql.types import BinaryType, IntegerType, StructField, StructType
+
+from treegauge.errors import UserError
+from treegauge.inputs.cases import Cases
+from treegauge.inputs.staging.blocks import ROW_FIELDS, Block, Blocks
+from treegauge.inputs.staging.holdout import Holdout, few_groups, ranked_groups
+from treegauge.inputs.staging.keys import OFFSETS, TWINS, Keying, hash_sql
+from treegauge.inputs.staging.roles import Candidate
+from treegauge.inputs.staging.spill import spill, write_arrow
+from treegauge.kernels.draws import draws
+from treegauge.progress import Progress
+from treegauge.session import arrow_batches
+from treegauge.storage import Place
+from treegauge.tasks import Leg, relay
+
+# These two decide the blocks, and so which rows are shuffled together: they must never follow the cluster.
+_BLOCK_ROWS, _BLOCK_CELLS = 32_768, 4_000_000
+# One task can hold a table of this many numbers.
+SMALL_CELLS = 8_000_000
+_BUCKET_ROWS = 1_000_000
+
+
+def stage(
+    cases: Cases,
+    chosen: Sequence[Candidate],
+    settings: Any,
+    folder: Place,
+    progress: Progress,
+    ignore_case: bool = False,
+) -> Blocks:
+    """`cases` carries what `roles.carried_sql` gave. `ignore_case` is for levels that a model brings."""
+    spark, width = cases.frame.sparkSession, len(chosen) + ROW_FIELDS
+    is_small = cases.rows_used * width <= SMALL_CELLS
+    frame, carried = _with_hashes(cases.frame)
+    with progress.stage("Reading the rows"):
+        files, predictors = spill(frame, chosen, folder, progress, is_small)
+    width = len(predictors) + ROW_FIELDS
+    count = -(-cases.rows_used // max(min(_BLOCK_ROWS, _BLOCK_CELLS // width), 1))
+    keying = Keying(files, predictors, cases.classes, ignore_case, settings.seed, -(-cases.rows_used // _BUCKET_ROWS))
+    grouped, names = "together" in frame.columns, [field.name for field in carried]
+    sorting = _Sorting(keying, folder, count, cases.folds, names, settings.id, grouped)
+
+    schema = StructType([StructField("to", IntegerType()), StructField("numbers", BinaryType()), *carried])
+    legs = [Leg(sorting.scatter, schema, count)]
+    if settings.id is None:
+        legs[:0] = [Leg(keying.count_twins, TWINS, keying.buckets), Leg(keying.number_twins, OFFSETS, len(files))]
+    with progress.stage("Sorting the rows"), arrow_batches(spark, width + len(carried)):
+        written = [one for _, one in sorted(relay(spark, len(files), legs, sorting.write, is_small).items())]
+    for file in files:
+        file.delete()
+    groups = ranked_groups([one.groups for one in written]) if grouped else None
+    holdout = Holdout(np.array([one.counts for one in written]), grouped, groups)
+    blocks, weighted = [one.block for one in written], "weight" in frame.columns
+    return Blocks(folder, list(predictors.values()), cases.classes, blocks, weighted, carried, holdout)
+
+
+def _with_hashes(frame: DataFrame) -> tuple[DataFrame, list[StructField]]:
+    """Columns that reach a result order identical rows first, so that --by and --keep change nothing else."""
+    names = frame.columns
+    carried = [StructField(f.name, f.dataType) for f in frame.schema if f.name.startswith(("segment_", "kept_"))]
+    hashes = [
+        f"{hash_sql([name for name in ('weight', 'is_test', 'fold', 'together') if name in names])} AS tie",
+        f"{hash_sql([f'CAST({field.name} AS STRING)' for field in carried])} AS last_tie",
+    ]
+    hashes += [f"{hash_sql(['id'])} AS id_hash"] if "id" in names else []
+    hashes += ["if(together IS NULL, NULL, xxhash64(together)) AS together"] if "together" in names else []
+    return frame.selectExpr(*(name for name in names if name not in ("id", "together")), *hashes), carried
+
+
+class _Written(NamedTuple):
+    block: Block
+    counts: np.ndarray
+    groups: dict[int, int] | None
+
+
+@dataclass(frozen=True)
+class _Sorting:
+    keying: Keying
+    folder: Place
+    blocks: int
+    folds: tuple[str, ...]
+    carried: list[str]
+    id: str | None
+    is_grouped: bool
+
+    def scatter(self, number: int, offsets: pa.Table | None) -> pa.Table:
+        """A row's numbers cross the shuffle as one binary value, which costs Spark far less than columns do."""
+        chunk = self.keying.read(number)
+        table, (keys, twin_numbers) = chunk.table, self.keying.keys(chunk, offsets)
+        numbers, bag_keys = np.empty((len(keys), ROW_FIELDS + len(chunk.values))), keys
+        if self.is_grouped:
+            group_keys = draws(table["together"].fill_null(0).to_numpy().view(np.uint64), self.keying.seed, "group")
+            bag_keys = np.where(table["together"].is_null().to_numpy(), keys, group_keys)
+        numbers[:, 0], numbers[:, 1], numbers[:, 2] = keys.view(np.float64), bag_keys.view(np.float64), chunk.response
+        numbers[:, 3] = table["weight"].to_numpy() if "weight" in table.column_names else 1
+        numbers[:, 4] = table["is_test"].to_numpy() if "is_test" in table.column_names else 0
+        numbers[:, 5] = pc.index_in(table["fold"], pa.array(self.folds)).fill_null(-1).to_numpy() if self.folds else -1
+        numbers[:, ROW_FIELDS:] = chunk.values.T
+        ends = np.arange(len(keys) + 1, dtype=np.int32) * np.int32(numbers[0].nbytes)
+        packed = pa.Array.from_buffers(pa.binary(), len(keys), [None, pa.py_buffer(ends), pa.py_buffer(numbers)])
+        to = ((keys >> np.uint64(32)) * np.uint64(self.blocks) >> np.uint64(32)).astype(np.int32)
+        sent = pa.table([to, packed, *table.select(self.carried).columns], ["to", "numbers", *self.carried])
+        # Two copies of an id are enough for their block to refuse it.
+        return sent.filter(twin_numbers < 2) if self.id is not None and twin_numbers.max() > 1 else sent
+
+    def write(self, _: int, rows: pa.Table) -> _Written:
+        packed = rows["numbers"].combine_chunks()
+        width = ROW_FIELDS + len(self.keying.predictors)
+        numbers = np.frombuffer(packed.buffers()[2], np.float64, len(packed) * width, _start(packed)).reshape(-1, width)
+        order = np.argsort(numbers[:, 0].view(np.uint64))
+        matrix, name = np.ascontiguousarray(numbers[order].T), f"block-{uuid.uuid4().hex}"
+        keys, bag_keys = matrix[:2].view(np.uint64)
+        if self.carried:
+            carried = rows.select(self.carried).take(order)
+            self._refuse_repeated_id(keys, carried)
+            write_arrow(self.folder, f"{name}.arrow", carried)
+        with (self.folder / name).create() as file:
+            file.write(matrix)
+        classes, training = len(self.keying.classes), matrix[4] == 0
+        strata = matrix[2, training].astype(np.int64) if classes else np.zeros(training.sum(), np.int64)
+        groups = few_groups(strata, bag_keys[training]) if self.is_grouped else None
+        return _Written(Block(name, len(keys)), np.bincount(strata, minlength=max(classes, 1)), groups)
+
+    def _refuse_repeated_id(self, keys: np.ndarray, carried: pa.Table) -> None:
+        for place in np.flatnonzero(keys[1:] == keys[:-1]) if self.id is not None else ():
+            first, second = carried["kept_0"][place : place + 2].to_pylist()
+            if str(first) == str(second):
+                repeated = "a missing value" if first is None else f"the value {str(first)!r}"
+                raise UserError(
+                    f"--id {self.id!r} is not unique: it repeats {repeated}. Name a key, or leave --id out."
+                )
+
+
+def _start(packed: pa.BinaryArray) -> int:
+    return int(np.frombuffer(packed.buffers()[1], np.int32)[packed.offset])
