@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import unquote
 
@@ -183,8 +182,10 @@ class Result:
         if options.get("save_predictions") and self.predictions is not None:
             write_frame(self.predictions, files / "predictions")
         if options.get("save_model") and self.model is not None:
+            from treegauge.models.saved import save_model
+
             files.make_folder()
-            import_module("treegauge.models.saved").save_model(self._job.spark, self.model, files / "model")
+            save_model(self._job.spark, self.model, files / "model")
         self._stamp()
         if not options["no_report"] and (page := self._report(stage, output)):
             files.make_folder()
