@@ -104,7 +104,7 @@ def select_cases(
     carried: Mapping[str, str] | None = None,
     most_classes: int = limits.CLASSES,
 ) -> Cases:
-    """Check the rows in one Spark job, and note those left out. Without a `task`, the response decides.
+    """Check the rows in one Spark job, and note those left out. Without a `task` or --task, the response decides.
 
     `carried` gives the SQL of further columns by alias; the check does not read them. `required` gives (SQL, reason)
     by alias: a row where it is null is left out for that reason, such as "a missing score". `finite` names those of
@@ -113,7 +113,7 @@ def select_cases(
     screening = screen(columns, settings, required or {}, finite or {}, carried or {})
     try:
         with progress.stage("Checking the rows"), columns.running_users_sql():
-            task, tallies = _count(screening, settings, task, most_classes)
+            task, tallies = _count(screening, settings, task or getattr(settings, "task", None), most_classes)
             note = screening.verdict(_rows_by(tallies["response"], "state"))
             cases = _cases(screening, settings, task, tallies)
             _check(cases, columns, settings)

@@ -1,0 +1,62 @@
+"""Judges a model's predictions. A tree's own nodes are judged by `nodes.node_tables`."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from treegauge.analyses.job import Job, Tables
+from treegauge.analyses.measures.mistakes import Stakes
+from treegauge.analyses.measures.regression import regression_tables
+from treegauge.analyses.measures.scores import score_tables
+from treegauge.inputs.cases import Cases
+from treegauge.inputs.sql import sql_string
+from treegauge.session import frame_from_arrow
+from treegauge.settings.shared import Analysis
+
+
+def judge(
+    job: Job,
+    predictions: DataFrame,
+    cases: Cases,
+    settings: Analysis,
+    validations: Sequence[str] | None = None,
+    *,
+    stakes: Stakes | None = None,
+) -> Tables:
+    """`metrics`, with `residuals` for regression, or `gain`, `gain_quantiles` and `confusion` for classes.
+
+    `predictions` is scanned once if small, else twice. It has `validation` (a string), and `response`, the segments and
+    any `weight` as in `Cases.frame`. For regression it has `prediction`. For classes it has `probability_0`... in the
+    order of `cases.classes`, `predicted` (a place there) and perhaps `node`. Rows with a null or NaN prediction are
+    left out. Naming the `validations` to judge saves a Spark job. `stakes` add `relative_cost`.
+    """
+    if validations is None:
+        validations = sorted(row.validation for row in predictions.select("validation").distinct().collect())
+    scores = {event: f"probability_{cases.classes.index(event)}" for event in cases.events}
+    place = " ".join(f"WHEN {sql_string(validation)} THEN {place}" for place, validation in enumerate(validations))
+    frame = predictions.selectExpr(
+        *(name for name in predictions.columns if name != "validation"), f"CASE validation {place} END AS validation"
+    ).where(f"validation IS NOT NULL AND nanvl({next(iter(scores.values()), 'prediction')}, NULL) IS NOT NULL")
+    with job.progress.stage("Judging the predictions"):
+        if cases.task == "regression":
+            return regression_tables(frame, cases, validations)
+        return score_tables(job, frame, cases, settings, validations=validations, scores=scores, stakes=stakes)
+
+
+def concatenate(*parts: Tables) -> Tables:
+    """Every table that any part has, with the rows of all the parts."""
+    return {
+        name: _stacked([part[name] for part in parts if name in part])
+        for name in dict.fromkeys(name for part in parts for name in part)
+    }
+
+
+def _stacked(tables: list[pa.Table | DataFrame]) -> pa.Table | DataFrame:
+    held = [table for table in tables if isinstance(table, pa.Table)]
+    frames = [table for table in tables if not isinstance(table, pa.Table)]
+    if not frames:
+        return pa.concat_tables(held)
+    frames += [frame_from_arrow(frames[0].sparkSession, table) for table in held]
+    return reduce(lambda first, second: first.unionByName(second), frames)

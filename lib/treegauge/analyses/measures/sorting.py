@@ -1,0 +1,114 @@
+"""Sorts every curve's cases by score, with one scan and one shuffle, or on the driver where they are few."""
+
+import math
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from treegauge.analyses.measures.buckets import Buckets, Entries
+from treegauge.analyses.measures.parcels import Thresholds, pack, unpack
+from treegauge.session import arrow_batches, collect_arrow, cores
+from treegauge.tasks import each_partition
+
+Answer = TypeVar("Answer")
+
+# These count entries, and size the work without changing any result.
+ON_DRIVER = 1_000_000
+PER_PACKING = 1_000_000
+PER_BUCKET = 500_000
+PER_TASK = 4_000_000
+_USUAL_MOST_BUCKETS = 4_096
+_TALLY = -1
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How to read curves from rows. It is sent to executors."""
+
+    read: Callable[[pa.Table], Entries]
+    events: np.ndarray
+    """The class of each event."""
+    scopes: int
+    entries_per_row: int
+
+    @property
+    def curves(self) -> int:
+        return self.scopes * len(self.events)
+
+
+def is_small(ranking: Ranking, rows: int) -> bool:
+    return rows * ranking.entries_per_row <= ON_DRIVER
+
+
+def sort_curves(
+    data: DataFrame | pa.Table, rows: int, ranking: Ranking, finish: Callable[[Thresholds], Answer]
+) -> tuple[list[Answer], Any]:
+    """What `finish` makes of each bucket, in their order, and the sum of the tallies. `rows` may be an estimate."""
+    if isinstance(data, pa.Table) or is_small(ranking, rows):
+        entries = ranking.read(data if isinstance(data, pa.Table) else collect_arrow(data))
+        buckets = Buckets.single(ranking.events, ranking.curves)
+        return [finish(unpack(list(pack(entries, buckets)), buckets, 0))], entries.tally
+
+    size = rows * ranking.entries_per_row
+    buckets = _buckets(data, rows, ranking, min(max(PER_BUCKET, size // _USUAL_MOST_BUCKETS), PER_TASK))
+    tasks = min(len(buckets), max(math.ceil(size / PER_TASK), 2 * cores(data.sparkSession)))
+
+    def receive(batches: Iterator[pa.RecordBatch]) -> dict[int, Any]:
+        parcels = defaultdict(list)
+        for batch in batches:
+            for bucket, parcel in zip(batch["bucket"].to_pylist(), batch["parcel"], strict=True):
+                parcels[bucket].append(pickle.loads(parcel.as_buffer()))
+        tallies = parcels.pop(_TALLY, None)
+        answers = {bucket: finish(unpack(parcels.pop(bucket), buckets, bucket)) for bucket in list(parcels)}
+        return answers | ({_TALLY: sum(tallies[1:], tallies[0])} if tallies else {})
+
+    # Each packing sends every bucket a parcel, so with many buckets it takes more rows.
+    at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
+    sent = data.mapInArrow(lambda part: _send(_tables(part, at_once), ranking, buckets), "bucket int, parcel binary")
+    with arrow_batches(data.sparkSession, len(data.columns)):
+        by_task = each_partition(sent.repartition(tasks, "bucket"), receive)
+    answers = {bucket: answer for answers in by_task for bucket, answer in answers.items()}
+    if not answers:
+        return sort_curves(data.limit(0), 0, ranking, finish)
+    tally = answers.pop(_TALLY, None)
+    return [answers[bucket] for bucket in sorted(answers)], tally
+
+
+def _buckets(data: DataFrame, rows: int, ranking: Ranking, per_bucket: int) -> Buckets:
+    wanted = max(100 * rows / per_bucket, min(10_000, 200_000 / ranking.entries_per_row))
+    fraction = min(wanted / rows, 1.0)
+    sample = ranking.read(collect_arrow(data.sample(fraction=fraction, seed=0)))
+    return Buckets.from_sample(ranking.events, ranking.curves, sample, math.ceil(per_bucket * fraction))
+
+
+def _send(tables: Iterable[pa.Table], ranking: Ranking, buckets: Buckets) -> Iterator[pa.RecordBatch]:
+    def parcels(numbered: Iterable[tuple[int, Any]]) -> pa.RecordBatch:
+        numbers, pickled = zip(*((number, pickle.dumps(parcel, 5)) for number, parcel in numbered), strict=True)
+        return pa.record_batch([pa.array(numbers, pa.int32()), pa.array(pickled, pa.binary())], ["bucket", "parcel"])
+
+    tally = None
+    for table in tables:
+        entries = ranking.read(table)
+        tally = entries.tally if tally is None else tally + entries.tally
+        yield parcels(enumerate(pack(entries, buckets)))
+    if tally is not None:
+        yield parcels([(_TALLY, tally)])
+
+
+def _tables(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    held, count = [], 0
+    for batch in batches:
+        for start in range(0, len(batch), rows):
+            held.append(batch.slice(start, rows))
+            count += len(held[-1])
+            if count >= rows:
+                yield pa.Table.from_batches(held)
+                held, count = [], 0
+    if held:
+        yield pa.Table.from_batches(held)

@@ -1,0 +1,192 @@
+"""From scored cases to the table of thresholds, and the sums that are read off it.
+
+A slot is a range of one curve's scores: from its top, inclusive, down to the next slot's top. An entry's code is
+4 * slot + 2 * (it is no event) + (its score is the slot's top). A run is the entries of one slot and kind.
+"""
+
+import math
+
+import numpy as np
+
+from treegauge.kernels.compiled import inlined, kernel
+
+SUMS = ("area", "event_squares", "other_squares", "ks", "top_decile", "event_loss", "other_loss", "brier")
+_SMALLEST_PROBABILITY = 1e-15
+# Rounding in a sum of weights must not decide on which side of an edge a point lies.
+_NUDGE = 1e-11
+
+
+@kernel
+def locate(
+    scopes: np.ndarray, scores: np.ndarray, classes: np.ndarray, events: np.ndarray, first: np.ndarray, tops: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of slicings × events × rows, -1 where the scope is, and the number of entries with each code."""
+    codes = np.empty((len(scopes), len(events), len(classes)), np.int32)
+    counts = np.zeros(4 * len(tops), np.int64)
+    for slicing in range(len(scopes)):
+        for event in range(len(events)):
+            for row in range(len(classes)):
+                if scopes[slicing, row] < 0:
+                    codes[slicing, event, row] = -1
+                    continue
+                curve, score = np.uint64(scopes[slicing, row] * len(events) + event), scores[event, row]
+                slot = np.uint64(first[curve])
+                left = np.uint64(first[curve + np.uint64(1)]) - slot
+                while left > 1:
+                    half = left >> np.uint64(1)
+                    slot += half * np.uint64(score <= tops[slot + half])
+                    left -= half
+                code = 4 * np.int64(slot) + 2 * (classes[row] != events[event]) + (score == tops[slot])
+                codes[slicing, event, row] = code
+                counts[np.uint64(code)] += 1
+    return codes, counts
+
+
+@kernel
+def scatter(codes: np.ndarray, values: np.ndarray, starts: np.ndarray, into: np.ndarray) -> None:
+    """Put the entries' values (events × rows, or one row for all events) in order of run, but for those at a top."""
+    ends = starts.copy()
+    for slicing in range(codes.shape[0]):
+        for event in range(codes.shape[1]):
+            source = values[min(event, len(values) - 1)]
+            for row in range(codes.shape[2]):
+                code = codes[slicing, event, row]
+                if not code & 1:
+                    run = np.uint64(code >> 1)
+                    into[np.uint64(ends[run])] = source[row]
+                    ends[run] += 1
+
+
+@kernel
+def append_runs(values: np.ndarray, sizes: np.ndarray, ends: np.ndarray, into: np.ndarray) -> None:
+    """Add each run of one parcel to that of all parcels, and advance `ends`."""
+    start = 0
+    for run in range(len(sizes)):
+        for column in range(len(values)):
+            source, target = values[column, start:], into[column, ends[run] :]
+            for entry in range(sizes[run]):
+                target[entry] = source[entry]
+        start += sizes[run]
+        ends[run] += sizes[run]
+
+
+@kernel
+def merge_runs(
+    values: np.ndarray, starts: np.ndarray, tops: np.ndarray, at_top: np.ndarray, table: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """Fill the table (threshold, events, others) from ascending runs of scores, and weights if `values` has them.
+
+    Returns where each slot's thresholds start. `points`, unless empty, gets each entry's place in the table.
+    """
+    scores, weighted, size = values[0], len(values) > 1, 0
+    firsts = np.empty(len(tops) + 1, np.int64)
+    for slot in range(len(tops)):
+        firsts[slot] = size
+        threshold, events, others = tops[slot], at_top[slot, 0], at_top[slot, 1]
+        event, other = starts[2 * slot + 1], starts[2 * slot + 2]
+        event_start, other_start = starts[2 * slot], event
+        for _ in range(other - event_start):
+            event_score = scores[np.uint64(event - 1)] if event > event_start else -np.inf
+            other_score = scores[np.uint64(other - 1)] if other > other_start else -np.inf
+            is_event = np.int64(event_score > other_score)
+            event -= is_event
+            other -= 1 - is_event
+            entry = np.uint64(other + is_event * (event - other))
+            if scores[entry] != threshold:
+                if events + others > 0:
+                    table[0, size], table[1, size], table[2, size] = threshold, events, others
+                    size += 1
+                threshold, events, others = scores[entry] + 0.0, 0.0, 0.0
+            weight = values[1, entry] if weighted else 1.0
+            events += weight * is_event
+            others += weight * (1 - is_event)
+            if len(points):
+                points[entry] = size
+        if events + others > 0:
+            table[0, size], table[1, size], table[2, size] = threshold, events, others
+            size += 1
+    firsts[-1] = size
+    return firsts
+
+
+@inlined
+def _loss(probability: float) -> float:
+    return -math.log(min(max(probability, _SMALLEST_PROBABILITY), 1 - _SMALLEST_PROBABILITY))
+
+
+@kernel
+def trace(
+    table: np.ndarray, starts: np.ndarray, above: np.ndarray, totals: np.ndarray, most_points: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For parts of curves: their shares of SUMS, and which thresholds a thinned curve keeps.
+
+    Fills the table's last two rows with the true and false positives. A thinned curve keeps its first threshold and
+    the first past each of some equal steps in x. The very last is the caller's to add.
+    """
+    sums = np.zeros((len(above), len(SUMS)))
+    kept = np.zeros(starts[-1], np.bool_)
+    for part in range(len(above)):
+        hits, alarms = above[part, 0], above[part, 1]
+        all_events, all_others = totals[part, 0], totals[part, 1]
+        per_event, per_other, decile = 1 / all_events, 1 / all_others, (all_events + all_others) / 10
+        steps_per_case = (most_points - 1) / (all_events + all_others) * (1 + _NUDGE)
+        step = min(int((hits + alarms) * steps_per_case), most_points - 2) if hits + alarms > 0 else -1
+        area = event_squares = other_squares = ks = top_decile = event_loss = other_loss = brier = 0.0
+        for point in range(starts[part], starts[part + 1]):
+            score, events, others = table[0, point], table[1, point], table[2, point]
+            # DeLong's placements: the share of the others below an event, and of the events above another case.
+            below_event = (all_others - alarms - others / 2) * per_other
+            above_other = (hits + events / 2) * per_event
+            area += others * (hits + events / 2)
+            event_squares += events * below_event * below_event
+            other_squares += others * above_other * above_other
+            if hits + alarms < decile:
+                top_decile += events * min((decile - hits - alarms) / (events + others), 1.0)
+            if events > 0:
+                event_loss += events * _loss(score)
+            if others > 0:
+                other_loss += others * _loss(1 - score)
+            brier += events * (1 - score) ** 2 + others * score**2
+            hits += events
+            alarms += others
+            table[3, point], table[4, point] = hits, alarms
+            ks = max(ks, hits * per_event - alarms * per_other)
+            reached = min(int((hits + alarms) * steps_per_case), most_points - 2)
+            kept[point], step = reached > step, reached
+        for place, value in enumerate(
+            (area, event_squares, other_squares, ks, top_decile, event_loss, other_loss, brier)
+        ):
+            sums[part, place] = value
+    return sums, kept
+
+
+@kernel
+def slice_up(table: np.ndarray, starts: np.ndarray, before: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Cut parts of curves where the cumulative cases reach their edges, sharing out a threshold that lies across.
+
+    Gives 4 × parts × edges: the highest threshold here that reaches the edge, and the slice's sums of events, scores
+    and squared scores.
+    """
+    slices = np.zeros((4, edges.shape[0], edges.shape[1]))
+    slices[0] = -np.inf
+    for part in range(len(edges)):
+        reached, edge = before[part], 0
+        events = scores = squares = 0.0
+        for point in range(starts[part], starts[part + 1]):
+            score, cases = table[0, point], table[1, point] + table[2, point]
+            left = cases
+            while edge < edges.shape[1] and reached + left >= edges[part, edge] * (1 - _NUDGE):
+                taken = min(max(edges[part, edge] - reached, 0.0), left)
+                slices[0, part, edge] = score
+                slices[1, part, edge] = events + table[1, point] * taken / cases
+                slices[2, part, edge] = scores + taken * score
+                slices[3, part, edge] = squares + taken * score * score
+                events = scores = squares = 0.0
+                reached, left, edge = reached + taken, left - taken, edge + 1
+            events += table[1, point] if left == cases else table[1, point] * left / cases
+            scores += left * score
+            squares += left * score * score
+            reached += left
+        if edge < edges.shape[1]:
+            slices[1, part, edge], slices[2, part, edge], slices[3, part, edge] = events, scores, squares
+    return slices

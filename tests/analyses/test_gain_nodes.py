@@ -1,0 +1,94 @@
+from contextlib import nullcontext
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treegauge
+from tests.analyses.gain_reference import check_curve, figures_of, in_many_buckets, rows_of, segments_of, tables_of
+from treegauge.errors import UserError
+from treegauge.settings import limits
+
+pytestmark = pytest.mark.usefixtures("spark")
+
+
+def gain(rows, **options):
+    return treegauge.gain(rows, response="y", node="leaf", quiet=True, **options)
+
+
+def counted(nodes):
+    rows = [(node, int(case < events)) for node, (events, cases) in nodes.items() for case in range(cases)]
+    return pd.DataFrame(rows, columns=["leaf", "y"])
+
+
+def test_minitabs_four_node_chart(capsys):
+    result = gain(counted({1: (25, 67), 2: (4, 36), 3: (12, 56), 4: (18, 30)}), event=1)
+    tables = tables_of(result)
+    digits = {"threshold": 3, "gain_pct": 2, "cum_data_pct": 2, "lift": 4, "cum_lift": 4}
+    cells = ["true_positives", "false_negatives", "false_positives", "true_negatives"]
+    assert tables["gain"].round(digits)[["nodes", "events", "cases", *cells, *digits]].to_numpy().tolist() == [
+        ["4", 18, 30, 18, 41, 12, 118, 0.600, 30.51, 15.87, 1.9220, 1.9220],
+        ["1", 25, 67, 43, 16, 54, 76, 0.373, 72.88, 51.32, 1.1953, 1.4201],
+        ["3", 12, 56, 55, 4, 98, 32, 0.214, 93.22, 80.95, 0.6864, 1.1515],
+        ["2", 4, 36, 59, 0, 130, 0, 0.111, 100, 100, 0.3559, 1],
+    ]
+    figures = figures_of(tables, "training")
+    assert [round(figures[name], 4) for name in ("auc", "auc_lower", "auc_upper")] == [0.7000, 0.6239, 0.7761]
+    assert [round(figures[name], 6) for name in ("log_loss", "relative_cost")] == [0.561403, 0.686571]
+    result.summary()
+    assert "ranked on the very rows" in " ".join(capsys.readouterr().out.split())
+
+
+def rates(judged, basis, event):
+    """Each judged row's event rate in its node among other rows, or among them all where it has none."""
+
+    def rate(rows):
+        weights = rows.w.map(lambda weight: Fraction(str(weight)))
+        return float(weights[rows.y == event].sum() / weights.sum())
+
+    return judged.leaf.map({leaf: rate(rows) for leaf, rows in basis.groupby("leaf")}).fillna(rate(basis))
+
+
+@pytest.mark.parametrize(("way", "weight"), [(nullcontext, None), (nullcontext, "w"), (in_many_buckets, "w")])
+def test_each_validation_takes_its_probabilities_from_its_own_rows(way, weight):
+    random, size = np.random.default_rng(3), 400
+    rows = pd.DataFrame(
+        {
+            "y": random.choice(list("abc"), size),
+            "leaf": random.geometric(0.15, size),
+            "w": random.choice([0.1, 0.2, 0.3], size) if weight else 1,
+            "f": random.integers(4, size=size),
+            "g": random.integers(2, size=size),
+            "held": random.random(size) < 0.3,
+        }
+    )
+    with way():
+        tables = tables_of(gain(rows, weight=weight, fold="f", split="held", test_value=True, by="g"))
+    train, test = rows[~rows.held], rows[rows.held]
+    assert set(test.leaf) - set(train.leaf)
+    for event in "abc":
+        scores = {
+            "training": rates(train, train, event),
+            "test": rates(test, test, event),
+            "test_as_trained": rates(test, train, event),
+            "kfold": pd.concat(rates(train[train.f == fold], train[train.f != fold], event) for fold in range(4)),
+        }
+        for validation, score in scores.items():
+            for segment, part in segments_of(rows.assign(p=score).dropna(), "g"):
+                where = (validation, event, segment)
+                check_curve(tables, where, part.p, part.y == event, part.get(weight), nodes=part.leaf)
+
+
+@pytest.mark.parametrize("unit", ["1", "1e-30", "1e40"])
+def test_equal_rates_are_one_point_and_unequal_ones_two(unit):
+    rows = counted({2: (1, 3), 10: (7, 21), 3: (9, 10), 4: (8, 10)})
+    rows["w"] = np.where(rows.leaf == 2, 0.7, 0.1) * float(unit)
+    assert list(rows_of(tables_of(gain(rows, weight="w"))["gain"], event="1").nodes) == ["3", "4", "2,10"]
+
+
+def test_a_row_key_is_no_node(monkeypatch):
+    monkeypatch.setattr(limits, "NODES", 5)
+    for options in ({}, {"score": "y"}):
+        with pytest.raises(UserError, match="too many nodes"):
+            gain(counted(dict.fromkeys(range(9), (1, 2))), **options)
