@@ -38,3 +38,12 @@ def scored(data, model, **options):
 
 def probabilities(predictions):
     return predictions.filter(like="probability_").to_numpy()
+
+
+def importances(result):
+    return result.to_pandas("importance").drop(columns="run_id").set_index("predictor")
+
+
+def figure(result, name):
+    (estimate,) = result.to_pandas("metrics").query("metric == @name").estimate
+    return estimate

@@ -6,13 +6,14 @@ import shutil
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import DecisionTreeClassifier, GBTClassifier, LinearSVC, RandomForestClassifier
 from pyspark.ml.feature import OneHotEncoder, RFormula, StringIndexer, VectorAssembler
 from pyspark.ml.regression import GBTRegressor, LinearRegression, RandomForestRegressor
 
 import treegauge
-from tests.models.made_up import made_up, probabilities, scored
+from tests.models.made_up import figure, importances, made_up, probabilities, scored
 from treegauge.errors import UserError
 from treegauge.inputs.columns import Columns
 from treegauge.inputs.predictors import value_columns
@@ -170,3 +171,23 @@ def test_converted_trees_predict_as_transform_does(whole, gappy, encoder, tmp_pa
 def test_a_saved_forest_converts_with_its_pipeline_or_on_a_vector(forest, folder, gappy, tmp_path):
     assert_converts(folder, gappy, tmp_path, "probability")
     assert_converts(forest.stages[-1], PipelineModel(forest.stages[:-1]).transform(gappy), tmp_path, "probability")
+
+
+def test_importance_is_the_same_by_our_walk_and_by_transform(forest, gappy, monkeypatch):
+    options = {"response": "answer", "event": "sale", "id": "row", "dependence": 1, "repeats": 2, "quiet": True}
+    walked = treegauge.importance(gappy, model=forest, **options)
+    monkeypatch.setattr("treegauge.analyses.importance.converted", lambda *_: None)
+    transformed = treegauge.importance(gappy, model=forest, **options)
+    assert importances(walked).index[0] == "size"
+    for name in ("importance", "dependence", "confusion"):
+        assert_frame_equal(*(run.to_pandas(name).drop(columns="run_id") for run in (walked, transformed)), rtol=1e-9)
+
+
+def test_importance_of_a_model_that_takes_a_vector(whole):
+    vectors = VectorAssembler(inputCols=["size", "noise"], outputCol="features").transform(whole)
+    model = LinearRegression(labelCol="amount").fit(vectors)
+    result = treegauge.importance(vectors, model=model, response="amount", repeats=3, quiet=True)
+    assert figure(result, "r2") == pytest.approx(model.summary.r2, rel=1e-9)
+    assert importances(result).importance.to_dict() == pytest.approx(
+        {"features[size]": 18, "features[noise]": 0}, rel=0.2, abs=0.1
+    )

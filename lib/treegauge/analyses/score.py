@@ -4,41 +4,31 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from treegauge.analyses.job import Job, Outcome
-from treegauge.analyses.scoring import predicted
-from treegauge.errors import UserError
+from treegauge.analyses.predictions import answer_names
+from treegauge.analyses.scoring import has_nodes, predicted
 from treegauge.inputs.columns import Columns
-from treegauge.models.ensemble import Ensemble
+from treegauge.inputs.staging.roles import kept_columns
 from treegauge.models.foreign.mllib.pipeline import Pipeline
 from treegauge.models.foreign.request import Request
 from treegauge.models.loading import open_model
-from treegauge.models.model import Model
 from treegauge.settings.jobs import ScoreSettings
 
 
 def run_score(job: Job, settings: ScoreSettings) -> Outcome:
     table = Columns(job.source, settings.where)
-    named = [("--id", settings.id), *(("--keep", name) for name in settings.keep)]
-    kept = list(dict.fromkeys(table.resolve(name, option) for option, name in named if name is not None))
+    kept = kept_columns(table, settings)
     with job.progress.stage("Opening the model"):
         model = open_model(settings.model, Request(table, settings.predictors, settings.classes), job.work)
-    names = _answer_names(model)
-    for name in kept:
-        if name.lower() in map(str.lower, names):
-            raise UserError(f"The predictions have their own column {name!r}. Rename the table's, or do not keep it.")
+    names = answer_names(model.classes, has_nodes(model))
+    copied = [f"input_{name}" if name.lower() in map(str.lower, names) else name for name in kept]
     carried = [table.raw(name) for name in kept]
     if isinstance(model, Pipeline):
-        answers = _transformed(model, model.usable_rows(table.frame, job.progress), carried)
+        with table.running_users_sql():
+            answers = _transformed(model, model.usable_rows(table.frame, job.progress), carried)
     else:
-        answers = predicted(model, table, carried, names)
+        answers = predicted(model, table, carried)
     # The rows are counted by nobody: that would take a scan, and this job writes no `runs` row.
-    return Outcome({}, 0, 0, predictions=answers.toDF(*kept, *names))
-
-
-def _answer_names(model: Model | Pipeline) -> list[str]:
-    names = (
-        ["prediction"] if model.classes is None else ["predicted_class", *(f"probability_{c}" for c in model.classes)]
-    )
-    return [*names, "terminal_node"] if isinstance(model, Ensemble) and model.leaf_numbers is not None else names
+    return Outcome({}, 0, 0, predictions=answers.toDF(*copied, *names))
 
 
 def _transformed(model: Pipeline, frame: DataFrame, carried: list[str]) -> DataFrame:

@@ -63,7 +63,7 @@ def _from_file(file: Place, request: Request, work: Callable[[], Place]) -> Open
         return _from_folder(file.parent, request, work)
     if re.match(rb"(?s)\s*\{.*(learner|Config|version)", start):
         return xgb.from_file(file.read_bytes(), request)
-    raise UserError(f"--model {file} is not a model that treegauge knows. Give {_KNOWN}.")
+    raise UserError(f"--model {file} is not a model that treegauge knows. Give {_KNOWN}; never a pickle.")
 
 
 def _from_object(source: Any, request: Request) -> Opened:

@@ -1,11 +1,13 @@
 """A model's predictors, found by name in a table."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from treegauge.errors import UserError, listed, suggestion
-from treegauge.inputs.classes import as_number
+from treegauge.inputs.classes import as_number, find_class
 from treegauge.inputs.columns import Columns
 from treegauge.inputs.predictors import Predictor
+from treegauge.progress import Progress
 
 _FITS = {"number": ("number", "boolean"), "date": ("date", "timestamp"), "timestamp": ("date", "timestamp")}
 
@@ -39,3 +41,23 @@ def _matched(table: Columns, name: str, predictor: Predictor) -> str:
     if table.frame.where(f"{table.raw(name)} IS NOT NULL").isEmpty():
         return f"CAST(NULL AS {'STRING' if predictor.kind == 'level' else 'DOUBLE'})"
     raise UserError(f"The model takes {name!r} as {wanted}, but it holds {table.type(name).simpleString()}. {remedy}.")
+
+
+def class_labels(own: Sequence[str], present: Sequence[str], progress: Progress, guess: bool) -> tuple[str, ...]:
+    """A model's classes in its own order, spelt as the response's `present` classes are."""
+    folded = tuple(label.casefold() for label in present)
+    if guess and tuple(own) == ("0", "1") and sorted(folded) in (["false", "true"], ["no", "yes"]):
+        no, yes = sorted(present, key=str.casefold)
+        progress.note(f"The model's class 1 is taken to be {yes!r}. If it is {no!r}, give --classes {yes} {no}.")
+        return no, yes
+    spelt = {}
+    for label in present:
+        with suppress(UserError):
+            spelt[find_class(label, own, "")] = label
+    if unknown := [label for label in present if label not in spelt.values()]:
+        is_numbered = list(own) == [str(number) for number in range(len(own))]
+        remedy = (
+            "List the label of each, in order, with --classes" if is_numbered else "Leave those rows out with --where"
+        )
+        raise UserError(f"The response has {listed(unknown)}, but the model's classes are {listed(own)}. {remedy}.")
+    return tuple(spelt.get(label, label) for label in own)

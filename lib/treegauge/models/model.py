@@ -29,9 +29,14 @@ class Model(ABC):
 
     def predict_shuffled(self, values: np.ndarray, shuffles: Sequence[Shuffle]) -> Iterator[np.ndarray]:
         """The predictions for the rows as they are, and then under each shuffle."""
-        yield self.predict(values)
-        changed = values.copy()
-        for predictors, donors in shuffles:
-            changed[predictors] = values[predictors][:, donors]
-            yield self.predict(changed)
-            changed[predictors] = values[predictors]
+        return map(self.predict, shuffled(values, shuffles))
+
+
+def shuffled(values: np.ndarray, shuffles: Sequence[Shuffle]) -> Iterator[np.ndarray]:
+    """The values as they are, and then under each shuffle. Each lasts until the next is asked for."""
+    yield values
+    changed = values.copy()
+    for predictors, donors in shuffles:
+        changed[predictors] = values[predictors][:, donors]
+        yield changed
+        changed[predictors] = values[predictors]

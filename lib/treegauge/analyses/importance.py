@@ -1,0 +1,122 @@
+"""The `importance` job: an existing model's accuracy and permutation importance on a table."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from treegauge.analyses.dependence import leading, partial_dependence
+from treegauge.analyses.groups import all_groups, named_groups
+from treegauge.analyses.job import Job, Outcome
+from treegauge.analyses.measures.accuracy import judge
+from treegauge.analyses.permutation import Subject, Trial, permutation_importance
+from treegauge.analyses.predictions import shown_predictions, stored_predictions
+from treegauge.analyses.scoring import SCORED, block_rows, every_row, has_nodes, predict_blocks
+from treegauge.errors import UserError
+from treegauge.inputs.cases import Task, select_cases
+from treegauge.inputs.columns import Columns
+from treegauge.inputs.staging.blocks import runs_holding
+from treegauge.inputs.staging.roles import Candidate, carried_sql, kept_columns
+from treegauge.inputs.staging.stage import stage
+from treegauge.models.foreign.deferred import Deferred
+from treegauge.models.foreign.estimator import Estimator
+from treegauge.models.foreign.mllib.answering import answered
+from treegauge.models.foreign.mllib.pipeline import Pipeline
+from treegauge.models.foreign.mllib.trees import converted
+from treegauge.models.foreign.request import Request
+from treegauge.models.loading import open_model
+from treegauge.models.matching import class_labels, predictor_sql
+from treegauge.models.model import Model
+from treegauge.progress import Progress
+from treegauge.session import cores
+from treegauge.settings import limits
+from treegauge.settings.jobs import ImportanceSettings
+from treegauge.tasks import fan_out
+
+Found = TypeVar("Found")
+
+
+def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
+    table = Columns(job.source, settings.where)
+    response = table.resolve(settings.response, "--response")
+    with job.progress.stage("Opening the model"):
+        opened = open_model(settings.model, Request(table, settings.predictors, settings.classes), job.work)
+    task, is_mllib = _task(opened.classes is not None, settings), isinstance(opened, Pipeline)
+    table, model, answer = _from_mllib(job, table, opened) if isinstance(opened, Pipeline) else (table, opened, None)
+    if response in (predictor.name for predictor in model.predictors):
+        raise UserError(f"--response {response!r} is one of the model's inputs. Name the column that it predicts.")
+    named_groups(settings, model.predictors)
+
+    most_levels = limits.NAMED_LEVELS if isinstance(model, Estimator | Deferred) else 0
+    chosen = [
+        Candidate(predictor, sql, most_levels if predictor.kind == "level" else 0)
+        for predictor, sql in zip(model.predictors, predictor_sql(table, model.predictors), strict=True)
+    ]
+    with select_cases(table, job.progress, settings, task=task, carried=carried_sql(table, settings, chosen)) as cases:
+        if model.classes is not None:
+            labels = class_labels(model.classes, cases.classes, job.progress, guess=not is_mllib)
+            cases = replace(cases, classes=labels)
+        blocks = stage(cases, chosen, settings, job.work(), job.progress, job.source.from_text and not is_mllib)
+    model = replace(model, predictors=blocks.predictors, classes=cases.classes or None)  # type: ignore[type-var]
+    groups, counts = all_groups(job, blocks, settings), [block.rows for block in blocks.blocks]
+
+    def measure(job: Job, model: Model) -> tuple[list[str], pa.Table]:
+        runs = runs_holding(counts, min(block_rows(model), -(-blocks.row_count // cores(job.spark))))
+        with job.progress.stage("Predicting"):
+            names = fan_out(job.spark, partial(predict_blocks, blocks, model), runs)
+        trial = Trial(
+            blocks, [Subject(SCORED, counts, every_row, lambda _: model)], groups, settings.repeats, settings.seed
+        )
+        return names, permutation_importance(job, trial, settings.importance_rows)
+
+    names, importance = _asking(job, model, answer, measure)
+    stored = partial(stored_predictions, job.spark, blocks, names, with_nodes=has_nodes(model))
+    tables = judge(job, stored(), cases, settings, [SCORED]) | {"importance": importance}
+    places = leading(importance, blocks, settings.dependence)
+    tables["dependence"] = _asking(
+        job,
+        model,
+        answer if places else None,
+        lambda job, model: partial_dependence(job, blocks, model, places, cases.events),
+    )
+    shown = shown_predictions(stored(with_kept=True), cases.classes, kept_columns(table, settings), response)
+    return Outcome(tables, cases.rows_read, cases.rows_used, predictions=shown)
+
+
+def _task(has_classes: bool, settings: ImportanceSettings) -> Task:
+    if has_classes and settings.task == "regression":
+        raise UserError("The model predicts classes, so it cannot be judged with --task regression. Leave that out.")
+    if not has_classes and (settings.task == "classification" or settings.event is not None):
+        raise UserError(
+            "The model predicts numbers, not classes, so leave out --task and --event. "
+            "To judge the numbers as scores, run score and then gain --score."
+        )
+    return "classification" if has_classes else "regression"
+
+
+def _from_mllib(job: Job, table: Columns, pipeline: Pipeline) -> tuple[Columns, Model, Callable[[Any], Model] | None]:
+    """The table with the predictors' columns, the model, and what answers for it if it is only a stand-in."""
+    with table.running_users_sql():
+        frame, spread = pipeline.spread(pipeline.usable_rows(table.frame, job.progress))
+    table = table if frame is table.frame else Columns(replace(job.source, frame=frame))
+    if (model := converted(pipeline, spread, job.work)) is not None:
+        return table, model, None
+    stand_in = Deferred([predictor for parts in spread for predictor in parts], pipeline.classes, job.work())
+    return table, stand_in, partial(answered, job.spark, pipeline, [len(parts) for parts in spread])
+
+
+def _asking(job: Job, model: Any, answer: Callable[[Any], Model] | None, step: Callable[[Job, Model], Found]) -> Found:
+    """With a stand-in, the step runs twice: to gather its questions, and on their answers."""
+    if answer is None:
+        return step(job, model)
+    model = replace(model, folder=job.work() / f"questions-{uuid.uuid4().hex}")
+    model.folder.make_folder()
+    with job.progress.stage("Transforming the rows"):
+        step(replace(job, progress=Progress(job.spark, quiet=True)), model)
+        model = answer(model)
+    found = step(job, model)
+    model.folder.delete()
+    return found
