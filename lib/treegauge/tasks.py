@@ -63,7 +63,7 @@ def generate(
 
 
 class Leg(NamedTuple):
-    """A step of a relay. It takes an address and the rows sent there, and gives rows whose column `to` addresses them."""
+    """A step of a relay. Given an address and the rows sent there, it gives rows with their next address in `to`."""
 
     work: Callable[[int, Any], pa.Table]
     schema: Any
@@ -86,7 +86,8 @@ def relay(
             yield from leg.work(address, rows).to_batches()
 
     def delivered(frame: DataFrame, leg: Leg) -> DataFrame:
-        return frame.repartition(leg.addresses, "to").sortWithinPartitions("to")
+        # Addresses are hashed to partitions, so a few of them need spare partitions to stay apart.
+        return frame.repartition(min(3 * leg.addresses, leg.addresses + 64), "to").sortWithinPartitions("to")
 
     if in_one_task:
         return fan_out(spark, alone, [None])[0]

@@ -72,9 +72,9 @@ def test_the_runs_row_goes_first_and_comes_last(tmp_path, monkeypatch):
     tables = ["gain", "runs", "metrics"]
     store(run_folders(tmp_path), "old", tables)
     destination, states = run_folders(tmp_path, replace=True), []
-    for method in ("delete", "move_to"):
+    for method, plain in {"delete": Place.delete, "move_to": Place.move_to}.items():
 
-        def watched(*arguments, original=getattr(Place, method)):
+        def watched(*arguments, original=plain):
             original(*arguments)
             states.append(sorted(path.name for path in tmp_path.glob("*/run=a/*")))
             assert not list(tmp_path.glob("runs/run=a/*")) or len(set(states[-1])) * 3 == len(states[-1])

@@ -69,5 +69,5 @@ def _dependence(
             .astype("datetime64[D]" if predictor.kind == "date" else "datetime64[s]")
         )
         table = table.assign(predictor_value=grid / 1e6, predictor_level=[str(at).replace("T", " ") for at in moments])
-    outputs = {event: classes.index(event) for event in events} or {None: 0}
+    outputs: dict[str | None, int] = {event: classes.index(event) for event in events} or {None: 0}
     return pd.concat([table.assign(event=event, prediction=np.vstack(means)[:, at]) for event, at in outputs.items()])

@@ -21,7 +21,7 @@ class Job:
     source: Source
     progress: Progress
     work: Callable[[], Place]
-    """The run's own scratch folder, made at the first call. Executors can reach it, and it lasts as long as the result."""
+    """The run's scratch folder, made at the first call. Executors can reach it. It lasts as long as the result."""
 
 
 @dataclass(frozen=True)

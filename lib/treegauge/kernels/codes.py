@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numba import int64, uint64
 
 from treegauge.kernels.compiled import lean_kernel
 
@@ -24,7 +25,12 @@ def encode(values: np.ndarray, edges: Sequence[np.ndarray | None], code_type: ty
         if own_edges is None:
             coded[:] = np.where(np.isnan(column), missing, column)
         else:
-            _search(np.require(column, np.float64, "CW"), np.require(own_edges, np.float64, "CW"), missing, coded)
+            _search(
+                np.require(column, np.float64, ["C", "W"]),
+                np.require(own_edges, np.float64, ["C", "W"]),
+                missing,
+                coded,
+            )
     return codes
 
 
@@ -36,9 +42,9 @@ def _search(values: np.ndarray, edges: np.ndarray, missing: int, codes: np.ndarr
         found[:] = 0
         span = len(edges)
         while span:
-            half = np.uint64(max(span // 2, 1))
+            half = uint64(max(span // 2, 1))
             for i in range(len(some)):
-                found[i] += half * np.uint64(edges[found[i] + half - np.uint64(1)] < some[i])
-            span -= np.int64(half)
+                found[i] += half * uint64(edges[found[i] + half - uint64(1)] < some[i])
+            span -= int64(half)
         for i in range(len(some)):
             found[i] = found[i] if some[i] == some[i] else missing

@@ -1,9 +1,9 @@
 """A tree in the form that the walk reads. It is derived from the flat tree, and never saved."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from treegauge.kernels.compiled import inlined, lean_kernel
 from treegauge.kernels.flat import MISSING_LEFT, SUBSET, Tree
@@ -42,7 +42,7 @@ def pack(tree: Tree, level_counts: np.ndarray, code_type: np.dtype) -> tuple[np.
 def _pack(tree: Tree, level_counts: np.ndarray, nodes: np.ndarray, bits: np.ndarray) -> None:
     for at in range(len(nodes)):
         # A leaf sends every code left, so that no shuffle parts there.
-        inner, wraps = -np.int64(tree.left[at] != 0), tree.flags[at] & MISSING_LEFT
+        inner, wraps = -int64(tree.left[at] != 0), tree.flags[at] & MISSING_LEFT
         nodes[at].predictor, nodes[at].cut = tree.predictor[at] & inner, (tree.cut[at] + wraps) | ~inner
         nodes[at].link = tree.left[at] | wraps << _WRAPS
     used = 0
@@ -68,7 +68,7 @@ def _pack(tree: Tree, level_counts: np.ndarray, nodes: np.ndarray, bits: np.ndar
 
 @inlined
 def turn(
-    node: np.void, at: int, code: int, missing: int, extras: Extras | None, codes: np.ndarray, row: np.uint64
+    node: Any, at: int, code: int, missing: int, extras: Extras | None, codes: np.ndarray, row: np.uint64
 ) -> np.uint64:
     """1 to go right. Adding 1 wraps the missing code round to 0, which sends it left without a branch."""
     link = uint64(node.link)
@@ -76,10 +76,10 @@ def turn(
     if extras is None:
         return uint64(shifted > node.cut)
     if link >> uint64(_BY_LOOKUP) & uint64(1):
-        tree, split = extras.tree, np.int64(at)
+        tree, split = extras.tree, int64(at)
         side = side_of(code, missing, tree.flags[split], tree.cut[split], tree.subsets)
         while side == UNPLACED and len(tree.surrogate) and tree.surrogate[split]:
-            split = np.int64(tree.surrogate[split])
+            split = int64(tree.surrogate[split])
             standin = codes[row + uint64(tree.predictor[split])]
             side = side_of(standin, missing, tree.flags[split], tree.cut[split], tree.subsets)
         return uint64(not tree.flags[at] & MISSING_LEFT) if side == UNPLACED else uint64(side)

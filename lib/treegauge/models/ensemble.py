@@ -95,12 +95,13 @@ class Ensemble(Model):
         """After each tree, the running sums and how many trees each row has met."""
         sums, met = np.zeros((len(codes), self._outputs)), np.zeros(len(codes), np.uint32)
         rows, level_counts = np.arange(len(codes), dtype=np.uint32), self._level_counts()
+        walks: Sequence[tuple[np.ndarray, Layer | None]] = layers or [(codes, None)]
         for number, tree in enumerate(self.trees()):
             if self.out_of_bag:
                 rows = self.out_of_bag[0].left_out(number, self.out_of_bag[1])
             met[rows if self.out_of_bag else slice(None)] += 1
             packed = pack(tree, level_counts, codes.dtype)
-            for place, (walked, layer) in enumerate(layers or [(codes, None)]):
+            for place, (walked, layer) in enumerate(walks):
                 walk(packed, tree.value, walked, rows, None if place else sums, layer)
             yield sums, met
 
@@ -124,7 +125,7 @@ class Ensemble(Model):
             edges = [None if p.kind == "level" else own for p, own in zip(self.predictors, self.edges, strict=True)]
             most = max(self._level_counts().max(), *(np.searchsorted(own, np.inf) + 1 for own in self.edges))
             values = encode(values, edges, np.uint16 if most <= 65_535 else np.uint32)
-        return np.require(values.T, requirements="CW")
+        return np.require(values.T, requirements=["C", "W"])
 
     def _layer(self, codes: np.ndarray, shuffles: list[Shuffle]) -> tuple[np.ndarray, Layer]:
         pairs, shuffle_of = np.stack([codes, codes], axis=2), np.full(codes.shape[1], len(shuffles))

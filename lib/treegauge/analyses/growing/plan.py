@@ -1,6 +1,6 @@
 """Which trees to grow, and the rows that each is grown from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from treegauge.models.ensemble import Ensemble, InMemory
 # A task keeps the whole training table up to this size. Past it, it gathers each tree's own rows.
 _HELD_BYTES = 512 << 20
 _BYTES_PER_ROW = 100
+_WALKED_CELLS = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -37,40 +38,39 @@ class Plan:
         for tree in trees:
             rows, codes = held or self.gather(tree)
             if grower is None or held is None or self.class_factors is not None:
-                grower = self.grower(tree, rows, codes)
+                grower = self.grower(tree, rows.response, rows.weight, codes)
             repeats = self.repeats(tree, rows)
-            yield tree, self.totalled(grower.grow(repeats, self.tree_seed(tree), guide), rows, codes, repeats)
+            grown = grower.grow(repeats, salt(self.seed, "tree", tree), guide)
+            yield tree, self.totalled(grown, rows.response, rows.weight * repeats, codes)
 
     def leaves(self, tree: Tree, codes: np.ndarray) -> np.ndarray:
         """The node that each row reaches."""
         model = Ensemble(self.coded.blocks.predictors, None, (), "mean", [InMemory([tree])])
-        return model.leaves(codes)
+        # In pieces, since the walk takes a copy of the codes by row.
+        step = _WALKED_CELLS // len(codes) + 1
+        return np.concatenate([model.leaves(codes[:, at : at + step]) for at in range(0, codes.shape[1] or 1, step)])
 
-    def totalled(self, grown: Grown, rows: Rows, codes: np.ndarray, repeats: np.ndarray) -> Grown:
+    def totalled(self, grown: Grown, response: np.ndarray, weight: np.ndarray, codes: np.ndarray) -> Grown:
         if not self.with_totals:
             return grown
         width, size = max(self.rules.classes, 1), len(grown.tree.left)
         cells = self.leaves(grown.tree, codes).astype(np.int64) * width
-        cells += rows.response.astype(np.int64) if self.rules.classes else 0
-        totals = np.bincount(cells, rows.weight * repeats, size * width).reshape(size, width)
+        cells += response.astype(np.int64) if self.rules.classes else 0
+        totals = np.bincount(cells, weight, size * width).reshape(size, width)
         sum_upward(grown.tree.left, totals)
         return grown._replace(totals=totals)
 
-    def tree_seed(self, tree: int) -> np.uint64:
-        return salt(self.seed, "tree", tree)
-
-    def grower(self, tree: int, rows: Rows, codes: np.ndarray) -> Grower:
-        blocks = self.coded.blocks
-        weight = rows.weight if blocks.is_weighted else None
+    def grower(self, tree: int, response: np.ndarray, weight: np.ndarray, codes: np.ndarray) -> Grower:
         if self.class_factors is not None:
-            weight = rows.weight * self.class_factors[tree, rows.response.astype(np.intp)]
-        is_level = np.array([predictor.kind == "level" for predictor in blocks.predictors])
-        return Grower(Table(codes, self.coded.bins, is_level), rows.response, weight, self.rules)
+            weight = weight * self.class_factors[tree, response.astype(np.intp)]
+        is_level = np.array([predictor.kind == "level" for predictor in self.coded.blocks.predictors])
+        table = Table(codes, self.coded.bins, is_level)
+        return Grower(table, response, None if (weight == 1).all() else weight, self.rules)
 
-    def gather(self, tree: int | None, numbers: Sequence[int] | None = None) -> tuple[Rows, np.ndarray]:
+    def gather(self, tree: int | None) -> tuple[Rows, np.ndarray]:
         """The training rows that a tree takes, or all of them, and their codes."""
         blocks, chosen, pieces = self.coded.blocks, [], []
-        numbers = range(len(blocks)) if numbers is None else numbers
+        numbers = range(len(blocks))
         for number in numbers:
             rows = blocks.rows([number])
             places = np.flatnonzero(~rows.is_test)

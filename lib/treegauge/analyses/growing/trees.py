@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from treegauge.analyses.growing.large import grow_large_trees
 from treegauge.analyses.growing.plan import Plan
 from treegauge.analyses.job import Job
 from treegauge.kernels.growth.grower import Grown
@@ -27,6 +28,11 @@ def grow_trees(
     guide: np.ndarray | None = None,
 ) -> list[Answer]:
     """Each task passes a run of the trees, in order, through `finish`. `rows_each` is the most that a tree takes."""
+    if rows_each > task_rows:
+        note = f"A node with over {task_rows:,} rows (--task-rows) chooses its split from a sample of its rows."
+        if note not in job.progress.notes:
+            job.progress.note(note)
+        return grow_large_trees(job.spark, plan, trees, finish, task_rows, rows_each, guide)
     work = len(trees) * rows_each * (plan.rules.tries or len(plan.coded.bins))
     tasks = cores(job.spark) * min(int(work / cores(job.spark) // _TASK_WORK) + 1, 16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -79,9 +80,9 @@ def _find_bins(blocks: Blocks, predictors: range, max_bins: int) -> list[Bins]:
             break
     ordered = [place for place, predictor in enumerate(predictors) if blocks.predictors[predictor].kind != "level"]
     samples = {place: _known(np.sort(np.concatenate([piece[place] for piece in pieces]))) for place in ordered}
-    exact = {place: found for place in ordered if len(found := np.unique(samples[place])) <= max_bins}
+    exact = {place: distinct for place in ordered if len(distinct := np.unique(samples[place])) <= max_bins}
     # Whether a predictor has few enough values to be split exactly is a fact about all its rows.
-    while exact and (values := next(stream, None)) is not None:
+    for values in takewhile(lambda _: exact, stream):
         for place in list(exact):
             exact[place] = _known(np.union1d(exact[place], np.unique(values[place])))
             if len(exact[place]) > max_bins:

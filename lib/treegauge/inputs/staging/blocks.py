@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -133,4 +134,4 @@ def runs_holding(counts: Sequence[int], size: int) -> list[range]:
     runs = max(-(-total // size), 1)
     middles = np.cumsum(counts) - np.asarray(counts) / 2
     ends = [0, *np.searchsorted(middles, total * np.arange(1, runs) / runs).tolist(), len(counts)]
-    return [range(first, stop) for first, stop in zip(ends, ends[1:], strict=False) if any(counts[first:stop])]
+    return [range(first, stop) for first, stop in pairwise(ends) if any(counts[first:stop])]

@@ -61,8 +61,12 @@ class Keying:
         return pa.table(
             {
                 "to": (hashes % self.buckets).astype(np.int32),
-                "hash": hashes, "tie": tie, "last_tie": last_tie, "chunk": np.full(len(firsts), number, np.int32),
-                "place": order[firsts].astype(np.int32), "rows": np.diff(firsts, append=len(order)),
+                "hash": hashes,
+                "tie": tie,
+                "last_tie": last_tie,
+                "chunk": np.full(len(firsts), number, np.int32),
+                "place": order[firsts].astype(np.int32),
+                "rows": np.diff(firsts, append=len(order)),
             }
         )
 

@@ -39,7 +39,7 @@ def spill(
             for place in most:
                 if None not in tallies[place]:
                     found = pc.value_counts(chunk[f"x_{place}"].drop_null())[: most[place] + 1]
-                    _add(tallies[place], *(part.to_pylist() for part in found.flatten()), most[place])
+                    _add(tallies[place], found.field(0).to_pylist(), found.field(1).to_pylist(), most[place])
         for subject, tally in tallies.items():
             yield pa.record_batch([[subject] * len(tally), list(tally), list(tally.values())], schema=_TALLY)
 

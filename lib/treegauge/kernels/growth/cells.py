@@ -1,7 +1,7 @@
 """A node's rows in the order of one predictor, missing last, at a cost that follows the rows and not the bins."""
 
 import numpy as np
-from numba import int32, uint64
+from numba import int32, int64, uint32, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treegauge.kernels.compiled import inlined
@@ -51,7 +51,7 @@ def merged_cells(
         if tallies is not None:
             cells.tally[count], cells.counts[code] = cells.counts[code], 0
         count += uint64(weight > 0)
-    return np.int64(count)
+    return int64(count)
 
 
 @inlined
@@ -71,7 +71,7 @@ def sorted_cells(
     for code in cells.present[: listed + 1]:
         counts[code], before = before, before + counts[code]
     for i in range(len(rows)):
-        code = uint64(np.uint32(cells.gathered[i]))
+        code = uint64(uint32(cells.gathered[i]))
         place = counts[code]
         counts[code] = place + 1
         cells.code[place], cells.terms[place, 0], cells.terms[place, 1] = code, terms[i, 0], terms[i, 1]
@@ -101,7 +101,7 @@ def _list_occupied(bins: int, cells: Cells) -> int:
                     cells.present[count] = at * uint64(64) + uint64(trailing_zeros(bits))
                     count += uint64(bits != 0)
                     bits &= bits - uint64(1)
-    return np.int64(count)
+    return int64(count)
 
 
 @inlined

@@ -75,7 +75,7 @@ class Grower:
         `guide` is the `left` of a pruning of this same tree: growth stops at its leaves, and finds every surrogate.
         Without one, surrogates are found only where the table has missing values or levels.
         """
-        standins = self._standins(guide)
+        standins = self._standins(int(repeats.sum()), guide)
         # A bag of a tiny table can be empty. Its tree is the one leaf of all the rows.
         rules = self.rules if repeats.any() else self.rules._replace(max_depth=0)
         repeats = repeats if repeats.any() else np.ones_like(repeats)
@@ -96,12 +96,12 @@ class Grower:
                 return self._collect(standins, *sizes)
             self._space = self._space._replace(subsets=np.empty(4 * len(self._space.subsets), np.uint32))
 
-    def _standins(self, guide: np.ndarray | None) -> Standins | None:
+    def _standins(self, tally: int, guide: np.ndarray | None) -> Standins | None:
         (width, rows), most = self.table.codes.shape, self.rules.surrogates
         # A level that a node never saw is missing to it.
         if not most or (guide is None and not self.table.is_level.any() and self.table.codes.max() < MISSING):
             return None
-        splits = np.empty(1 + min(most, width) * (rows // self.rules.min_leaf), SPLIT)
+        splits = np.empty(1 + min(most, width) * min(rows, tally // self.rules.min_leaf), SPLIT)
         return Standins(
             splits, np.zeros(width, SPLIT), np.empty(rows, np.uint32), np.empty((rows, 2)), np.empty(rows, np.uint16)
         )

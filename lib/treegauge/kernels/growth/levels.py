@@ -1,6 +1,7 @@
 """Orders and subsets of a predictor's levels. A run is the cells of one level."""
 
 import numpy as np
+from numba import int64, uint32
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treegauge.kernels.compiled import inlined, step
@@ -27,18 +28,18 @@ def merge_classes(cells: Cells, count: int, totals: Totals) -> int:
     kept, first = 0, 0
     totals.left[:] = 0.0
     for at in range(count):
-        label = np.uint32(cells.terms[at, 1])
+        label = uint32(cells.terms[at, 1])
         if totals.left[label] == 0:
             # `counts` remembers the cell that this class has in this run.
             totals.left[label], totals.counts[label] = 1.0, kept
             kept = copy_cells(cells, at, at + 1, kept)
         else:
-            cell = np.uint32(totals.counts[label])
+            cell = uint32(totals.counts[label])
             cells.terms[cell, 0] += cells.terms[at, 0]
             cells.tally[cell] += cells.tally[at]
         if at + 1 == count or cells.code[at + 1] != cells.code[at]:
             for cell in range(first, kept):
-                totals.left[np.uint32(cells.terms[cell, 1])] = 0.0
+                totals.left[uint32(cells.terms[cell, 1])] = 0.0
             first = kept
     return kept
 
@@ -61,7 +62,7 @@ def arrange_runs(cells: Cells, runs: int, criterion: int, label: int) -> None:
             key = terms[at, 1]
         cells.run_key[run], cells.run_order[run] = key, run
     _sort_by_key(cells.run_key[:runs], cells.run_order)
-    to = np.int64(cells.run_start[runs])
+    to = int64(cells.run_start[runs])
     for rank in range(runs):
         run, first = cells.run_order[rank], to
         to = copy_cells(cells, cells.run_start[run], cells.run_start[run + 1], to)
@@ -97,7 +98,7 @@ def scan_subsets(
         subset ^= 1 << run
         sign = 1 if subset >> run & 1 else -1
         for at in range(cells.run_start[run], cells.run_start[run + 1]):
-            totals.left[np.uint32(cells.terms[at, 1])] += sign * cells.terms[at, 0]
+            totals.left[uint32(cells.terms[at, 1])] += sign * cells.terms[at, 0]
             left_weight, left_tally = left_weight + sign * cells.terms[at, 0], left_tally + sign * cells.tally[at]
         if not counted or min(left_tally, tally - left_tally) >= rules.min_leaf:
             gain = class_gain(rules.criterion, totals.left, totals.known, left_weight, weight)

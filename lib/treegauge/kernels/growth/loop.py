@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from treegauge.kernels.compiled import lean_kernel
 from treegauge.kernels.draws import mix
@@ -91,7 +91,7 @@ def grow_nodes(
                 if tried >= rules.tries and bar > floor:
                     break
                 draw = mix(draw)
-                pick = tried + np.int64(((draw >> uint64(32)) * uint64(width - tried)) >> uint64(32))
+                pick = tried + int64(((draw >> uint64(32)) * uint64(width - tried)) >> uint64(32))
                 order[tried], order[pick] = order[pick], order[tried]
             predictor = order[tried]
             column, bins, is_level = table.codes[predictor], table.bins[predictor], table.is_level[predictor]
@@ -102,7 +102,7 @@ def grow_nodes(
             continue
         split.gain = bar / MARGIN
         if split.flags & SUBSET:
-            split.cut, used = used, used + 1 + np.int64(subsets[used])
+            split.cut, used = used, used + 1 + int64(subsets[used])
 
         sides = space.sides[: len(rows)]
         unplaced = mark_sides(table.codes[split.predictor], rows, split, subsets, cells, sides)

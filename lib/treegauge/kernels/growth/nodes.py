@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint32, uint64
 
 from treegauge.kernels.compiled import inlined
 from treegauge.kernels.flat import SUBSET
@@ -44,8 +44,8 @@ def describe(
         totals.node[:] = 0.0
         for i in range(len(cases)):
             terms[i, 0], terms[i, 1] = cases[i, 0], cases[i, 1]
-            totals.node[np.uint32(cases[i, 1])] += cases[i, 0]
-        value, most, label = 0.0, 0.0, np.int64(seed % uint64(rules.classes))
+            totals.node[uint32(cases[i, 1])] += cases[i, 0]
+        value, most, label = 0.0, 0.0, int64(seed % uint64(rules.classes))
         for _ in range(rules.classes):
             label = label + 1 if label + 1 < rules.classes else 0
             risk += totals.node[label] * (weight - totals.node[label])
@@ -102,4 +102,4 @@ def partition(
         left, right = left + (side ^ uint64(1)), right + side
     for i in range(right):
         rows[left + i], cases[left + i, 0], cases[left + i, 1] = spare_rows[i], spare_cases[i, 0], spare_cases[i, 1]
-    return np.int64(left)
+    return int64(left)

@@ -7,6 +7,7 @@ A gain is the fall in weighted impurity. `whole` says that the range holds all o
 import math
 
 import numpy as np
+from numba import int64, uint32
 
 from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.growth.state import GINI, MARGIN, TWOING, Cells, Node, Rules, Totals
@@ -20,7 +21,7 @@ _MARGIN_IN_BITS = round((MARGIN - 1) * 2**53)
 @inlined
 def _as_bits(gain: float) -> int:
     """Gains order as their bits do. Keeping the best as an integer spares the loop a wait on each comparison."""
-    return np.float64(gain).view(np.int64)
+    return int64(np.float64(gain).view(np.int64))
 
 
 @inlined
@@ -44,7 +45,7 @@ def scan_squared(
         if tallies is not None:
             left_tally += counts[at]
             fits &= min(left_tally, tally - left_tally) >= rules.min_leaf
-        gain = _as_bits(shift * shift / (left_weight * right_weight)) & -np.int64(fits & (right_weight > sliver))
+        gain = _as_bits(shift * shift / (left_weight * right_weight)) & -int64(fits & (right_weight > sliver))
         found, best = (at, gain + _MARGIN_IN_BITS) if gain > best else (found, best)
     return (first + found, np.int64(best).view(np.float64) * weight) if found >= 0 else (-1, bar)
 
@@ -54,7 +55,7 @@ def class_totals(cells: Cells, first: int, stop: int, into: np.ndarray) -> tuple
     into[:] = 0.0
     weight, tally = 0.0, 0
     for at in range(first, stop):
-        into[np.uint32(cells.terms[at, 1])] += cells.terms[at, 0]
+        into[uint32(cells.terms[at, 1])] += cells.terms[at, 0]
         weight, tally = weight + cells.terms[at, 0], tally + cells.tally[at]
     return weight, tally
 
@@ -104,7 +105,7 @@ def scan_classes(
     # Gini follows from two running sums, whatever the number of classes: Σ left², and Σ left · total.
     left_weight, left_squares, products, left_tally, found = 0.0, 0.0, 0.0, 0, -1
     for at in range(len(code) - 1):
-        moved, label = terms[at, 0], np.uint32(terms[at, 1])
+        moved, label = terms[at, 0], uint32(terms[at, 1])
         left_squares += moved * (2 * left[label] + moved)
         products += moved * total[label]
         left[label] += moved
@@ -138,7 +139,7 @@ def scan_absolute(
         weight, deviation = 0.0, 0.0
         for taken in range(stop - first):
             at = first + taken if forward else stop - 1 - taken
-            moved, rank = cells.terms[at, 0], np.int64(cells.terms[at, 1])
+            moved, rank = cells.terms[at, 0], int64(cells.terms[at, 1])
             term = moved * (cases[rank, 1] - centre)
             weight, deviation = weight + moved, deviation + term
             slot = rank + 1

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.flat import REVERSED, SUBSET
@@ -63,7 +64,7 @@ def find_surrogates(
         if table.is_level[best]:
             # Its entry was not kept, since most candidates lose.
             _mimic(table, best, rows, terms, lean, cells, candidate, subsets[used:])
-            chosen.cut, used = used, used + 1 + np.int64(subsets[used])
+            chosen.cut, used = used, used + 1 + int64(subsets[used])
         candidate.value = 0.0
         last.surrogate, last, free = free, chosen, free + 1
     return free, used
@@ -111,4 +112,4 @@ def _mimic(
 def surrogate_side(table: Table, row: int, split: Any, subsets: np.ndarray) -> int:
     """A row that did not help choose it may lie between its two codes, so this is the finished tree's own cut."""
     cut = split.cut if split.flags & SUBSET else (split.cut + split.above - 1) // 2
-    return side_of(table.codes[split.predictor, row], MISSING, split.flags, np.int64(cut), subsets)
+    return side_of(table.codes[split.predictor, row], MISSING, split.flags, int64(cut), subsets)

@@ -1,0 +1,140 @@
+"""The work of tasks on trees that are too large for one: counting a leaf's rows, sending them on, and growing it."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from treegauge.analyses.growing.grafts import write_grown
+from treegauge.analyses.growing.plan import Plan
+from treegauge.inputs.staging.blocks import Rows
+from treegauge.kernels.draws import salt
+from treegauge.kernels.flat import Tree
+from treegauge.kernels.growth.grower import Grown
+
+PARCEL = "to int, branch int, block int, rows binary"
+
+# A sample is split only while a node still holds this share of it. Then the node is sampled afresh.
+_LEAST_SHARE = 1 / 8
+
+
+class Branch(NamedTuple):
+    """A leaf of a tree's top, which one task is to grow on."""
+
+    tree: int
+    leaf: int
+    depth: int
+    guided: int
+    """Its node in the guide."""
+    rows: np.ndarray
+    """By class, or in all."""
+    address: int = 0
+
+
+@dataclass(frozen=True)
+class Round:
+    plan: Plan
+    tops: dict[int, Tree]
+    task_rows: int
+    guide: np.ndarray | None
+    branches: Sequence[Branch] = ()
+
+    def count(self, numbers: range) -> dict[int, np.ndarray]:
+        """For each tree, nodes × classes × (rows, Σ w, Σ w·d, Σ w·d²), where d is the deviation from the node's value."""
+        width = max(self.plan.rules.classes, 1)
+        found = {tree: np.zeros((len(top.left), width, 4)) for tree, top in self.tops.items()}
+        for _, tree, rows, repeats, _, leaves in self._routed(numbers):
+            weight, deviation = rows.weight * repeats, rows.response - self.tops[tree].value[leaves, 0]
+            cells, sums = leaves * width + self._strata(rows.response), found[tree].reshape(-1, 4)
+            for column, terms in enumerate((None, weight, weight * deviation, weight * deviation**2)):
+                sums[:, column] += np.bincount(cells, terms, len(sums))
+        return found
+
+    def send(self, numbers: range) -> pa.Table:
+        by_leaf = {(branch.tree, branch.leaf): number for number, branch in enumerate(self.branches)}
+        parcels: list[tuple[int, int, int, bytes]] = []
+        for block, tree, rows, repeats, codes, leaves in self._routed(numbers):
+            order = np.argsort(leaves, kind="stable")
+            reached, firsts = np.unique(leaves[order], return_index=True)
+            for leaf, places in zip(reached.tolist(), np.split(order, firsts[1:]), strict=False):
+                if (number := by_leaf.get((tree, leaf))) is None:
+                    continue
+                shares = _sampled_shares(self.branches[number].rows, self.task_rows)
+                # Keys are uniform, so those below a share of their range are a seeded sample.
+                places = places[rows.key[places] / 2.0**64 <= shares[self._strata(rows.response[places])]]
+                arrays = rows.response[places], rows.weight[places], codes.take(places, 1), repeats[places]
+                parcels.append(
+                    (self.branches[number].address, number, block, b"".join(map(np.ndarray.tobytes, arrays)))
+                )
+        schema = pa.schema([("to", pa.int32()), ("branch", pa.int32()), ("block", pa.int32()), ("rows", pa.binary())])
+        return pa.table([list(column) for column in zip(*parcels, strict=True)] or [[]] * 4, schema=schema)
+
+    def grow(self, _: int, parcels: pa.Table) -> dict[int, Grown | str]:
+        """By branch: the top of one that was sampled, or the file that holds one that was finished."""
+        branches, blocks = parcels["branch"].to_numpy(), parcels["block"].to_numpy()
+        order = np.lexsort((blocks, branches))
+        numbers, firsts = np.unique(branches[order], return_index=True)
+        return {
+            number: self._grow(self.branches[number], [parcels["rows"][int(at)].as_buffer() for at in places])
+            for number, places in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=True)
+        }
+
+    def _grow(self, branch: Branch, parcels: list[pa.Buffer]) -> Grown | str:
+        response, weight, codes, repeats = _unpacked(parcels, len(self.plan.coded.bins))
+        rules = self.plan.rules._replace(max_depth=self.plan.rules.max_depth - branch.depth)
+        is_sampled = branch.rows.sum() > self.task_rows
+        if is_sampled:
+            strata = self._strata(response)
+            weight *= (branch.rows / np.maximum(np.bincount(strata, minlength=len(branch.rows)), 1))[strata]
+            least = repeats.sum() * max(self.task_rows / branch.rows.sum(), _LEAST_SHARE)
+            rules = rules._replace(min_split=max(rules.min_split, int(least)))
+        guide = None if self.guide is None else np.append(self.guide[branch.guided], self.guide[1:])
+        plan, seed = (
+            replace(self.plan, rules=rules),
+            salt(self.plan.seed, "branch", branch.tree, branch.depth, *branch.rows),
+        )
+        grown = plan.grower(branch.tree, response, weight, codes).grow(repeats, seed, guide)
+        if is_sampled:
+            return grown
+        name = f"branch-{uuid.uuid4().hex}"
+        write_grown(plan.coded.blocks.folder / name, plan.totalled(grown, response, weight * repeats, codes))
+        return name
+
+    def _strata(self, response: np.ndarray) -> np.ndarray:
+        return response.astype(np.intp) if self.plan.rules.classes else np.zeros(len(response), np.intp)
+
+    def _routed(self, numbers: range) -> Iterator[tuple[int, int, Rows, np.ndarray, np.ndarray, np.ndarray]]:
+        """For each block and tree: the rows that the tree takes, how often, their codes, and the leaves they reach."""
+        for block in numbers:
+            rows, codes = self.plan.coded.blocks.rows([block]), self.plan.coded.blocks.codes([block])
+            training = np.flatnonzero(~rows.is_test)
+            for tree, top in self.tops.items():
+                repeats = self.plan.repeats(tree, rows.where(training))
+                taken = training[repeats > 0]
+                own = codes.take(taken, 1)
+                leaves = self.plan.leaves(top, own).astype(np.int64)
+                yield block, tree, rows.where(taken), repeats[repeats > 0].astype(np.uint8), own, leaves
+
+
+def _sampled_shares(rows: np.ndarray, most: int) -> np.ndarray:
+    """The share of each class to take, so that there are about `most` rows in all and a rare class keeps its own."""
+    ascending = np.sort(rows)
+    caps = (most - (np.cumsum(ascending) - ascending)) / np.arange(len(rows), 0, -1)
+    return np.minimum(max(caps.max(), 1) / np.maximum(rows, 1), 1)
+
+
+def _unpacked(parcels: list[pa.Buffer], width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    sizes = [parcel.size // (17 + 2 * width) for parcel in parcels]
+    numbers, codes, repeats = (
+        np.empty((2, sum(sizes))),
+        np.empty((width, sum(sizes)), np.uint16),
+        np.empty(sum(sizes), np.uint8),
+    )
+    for parcel, size, stop in zip(parcels, sizes, np.cumsum(sizes), strict=True):
+        numbers[:, stop - size : stop] = np.frombuffer(parcel, np.float64, 2 * size).reshape(2, size)
+        codes[:, stop - size : stop] = np.frombuffer(parcel, np.uint16, width * size, 16 * size).reshape(width, size)
+        repeats[stop - size : stop] = np.frombuffer(parcel, np.uint8, size, parcel.size - size)
+    return numbers[0], numbers[1], codes, repeats

@@ -1,0 +1,66 @@
+"""Runs several commands on one Spark session, under a fault if one is named. It stops at the first that fails.
+
+python drive.py COMMANDS_AS_JSON [FAULT]
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+
+from treegauge import cli
+
+
+def fail_every_task_once():
+    """A Python task's first attempt does all its work, files included, and then fails."""
+    from pyspark import TaskContext
+    from pyspark.sql.classic.dataframe import DataFrame
+
+    plain = DataFrame.mapInArrow
+
+    def map_in_arrow(frame, work, schema):
+        def failing(batches):
+            yield from work(batches)
+            # A task may hold a chain of these, and each must let the second attempt pass.
+            if TaskContext.get().attemptNumber() == 0:
+                with open("failed-tasks", "a") as log:
+                    log.write("x")
+                raise OSError("a passing fault")
+
+        return plain(frame, failing, schema)
+
+    DataFrame.mapInArrow = map_in_arrow
+
+
+def die_while_moving():
+    from treegauge.storage import Place
+
+    plain, moved = Place.move_to, []
+
+    def move_to(source, target):
+        plain(source, target)
+        moved.extend([target] if target.name.startswith("run=") else [])
+        if len(moved) == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Place.move_to = move_to
+
+
+def main():
+    commands, fault = json.loads(sys.argv[1]), "".join(sys.argv[2:])
+    if fault == "go_on":
+        for command in commands:
+            started = time.monotonic()
+            print(json.dumps([cli.execute(command), time.monotonic() - started]), flush=True)
+        return
+    if fault:
+        globals()[fault]()
+    for command in commands[:-1]:
+        if status := cli.execute(command):
+            sys.exit(status)
+    cli.main(commands[-1])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""Every job gives the same results on every engine, installed as users install it."""
+
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from .support import (
+    BIN,
+    DRIVE,
+    JOBS,
+    ROOT,
+    TREEGAUGE,
+    arguments,
+    assert_same,
+    environment,
+    every_job,
+    run,
+    started,
+    wait_for,
+)
+
+pytestmark = pytest.mark.cluster
+
+# The oldest libraries that pyproject.toml allows, as an older platform has them.
+OLD = ["pyspark[connect]==3.5.*", "pandas==2.1.*", "pyarrow==15.*", "numpy==1.26.*", "numba==0.61.*", "setuptools"]
+READ_ONLY_PYTHON = """#!/bin/sh
+here=$(cd "$(dirname "$0")/.." && pwd -P)
+exec unshare --map-root-user --mount sh -c '
+    mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && ! touch "$0/probe" 2>/dev/null &&
+    test ! -e "{checkout}/pyproject.toml" && HOME=/dev/null XDG_CACHE_HOME= exec "$0/bin/python" "$@"' "$here" "$@"
+"""
+
+
+def install(folder, *requirements):
+    run([BIN / "uv", "venv", "--python", sys.executable, "--no-project", folder], folder.parent)
+    run([BIN / "uv", "pip", "install", "--python", folder / "bin/python", *requirements], folder.parent)
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def old_platform(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("old") / "env"
+    yield install(folder, f"treegauge @ git+{repository.as_uri()}", *OLD)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def connect_server(tmp_path_factory):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def listens():
+        assert server.poll() is None, (folder / "log").read_text()
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    folder = tmp_path_factory.mktemp("connect")
+    command = ["spark-submit", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+    command += ["--master", "local[2]", "--driver-memory", "2g", "--conf", "spark.ui.enabled=false"]
+    for key, value in {"address": "127.0.0.1", "port": port}.items():
+        command += ["--conf", f"spark.connect.grpc.binding.{key}={value}"]
+    with started(["sh", "-c", 'exec "$@" >log 2>&1', "sh", *command], folder) as server:
+        wait_for(listens, 180)
+        yield f"sc://127.0.0.1:{port}"
+
+
+def test_each_job_has_a_file_for_spark_submit(reference, tmp_path):
+    for job in JOBS:
+        assert f"usage: treegauge {job} " in run([sys.executable, ROOT / f"jobs/{job}.py", "--help"], tmp_path)[0]
+    submit = ["spark-submit", "--master", "local[1]", "--properties-file", ROOT / "conf/spark-defaults.conf"]
+    submit += ["--driver-java-options", f"-Dlog4j.configurationFile={ROOT}/conf/log4j2.properties"]
+    options = arguments("gain", reference.data, tmp_path / "out", "--fail-if", "auc<1")[1:]
+    out, err = run([*submit, ROOT / "jobs/gain.py", *options], tmp_path, status=3)
+    assert "AUC" in out and " INFO " not in out + err
+    assert_same(tmp_path / "out", reference.out, ["gain"])
+
+
+def test_spark_connect(reference, connect_server, tmp_path):
+    run([sys.executable, DRIVE, every_job(reference.data, tmp_path / "out", "--remote", connect_server)], tmp_path)
+    assert_same(tmp_path / "out", reference.out)
+    assert not list(tmp_path.glob("*/_staging"))
+
+
+def test_a_python_call_on_connect_asks_for_a_work_folder(reference, connect_server, tmp_path):
+    script = f"""
+import treegauge, pytest
+from pyspark.sql import SparkSession
+rows = SparkSession.builder.remote({connect_server!r}).getOrCreate().read.parquet("{reference.data}/customers.parquet")
+with pytest.raises(treegauge.UserError, match="work_dir"):
+    treegauge.forest(rows, response="minutes", trees=3).predictions.count()
+with treegauge.forest(rows, response="minutes", trees=3, work_dir="work") as result:
+    print(result.importance.count(), treegauge.score(rows, model=result.model, work_dir="work").predictions.count())
+"""
+    assert run([sys.executable, "-c", script], tmp_path)[0] == "5 1500\n"
+    assert list((tmp_path / "work").iterdir()) == []
+
+
+def test_spark_3_5_installed_from_a_git_url(reference, repository, old_platform, tmp_path):
+    env = environment(old_platform)
+    assert run(["treegauge", "--version"], tmp_path, env)[0].startswith("treegauge ")
+    run(["python", repository / "drive.py", every_job(reference.data, tmp_path / "out")], tmp_path, env)
+    assert_same(tmp_path / "out", reference.out)
+    assert "Spark 3.5." in (tmp_path / "out/files/forest/report.html").read_text()
+    assert "report.html" in run(["treegauge", "report", "out"], tmp_path, env)[0]
+
+
+def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, own_mounts, tmp_path):
+    run([BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, repository], tmp_path)
+    driver = install(tmp_path / "env", *tmp_path.glob("*.whl"), f"pyspark=={pyspark.__version__}")
+    (driver / "read-only-python").write_text(READ_ONLY_PYTHON.format(checkout=ROOT))
+    (driver / "read-only-python").chmod(0o755)
+    # Spark brings its own pyspark to the executors.
+    run(["tar", "-cf", "env.tar", "--exclude", "site-packages/pyspark", "-C", "env", "."], tmp_path)
+    [home] = tmp_path.glob("env/lib/*/site-packages/pyspark")
+    env = environment(driver, SPARK_HOME=str(home), SPARK_SCALA_VERSION="2.13", TMPDIR=str(tmp_path))
+    hidden = [*own_mounts, "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', ROOT]
+    submit = ["spark-submit", "--master", "local-cluster[2,1,1024]", "--archives", "env.tar#environment"]
+    submit += ["--conf", "spark.pyspark.python=./environment/bin/read-only-python"]
+    submit += ["--conf", f"spark.pyspark.driver.python={driver}/python", "--conf", "spark.ui.enabled=false"]
+    try:
+        run([*hidden, *submit, repository / "drive.py", every_job(reference.data, tmp_path / "out")], tmp_path, env)
+    finally:
+        for bulky in (tmp_path / "env", *tmp_path.glob("treegauge-cache-*")):
+            shutil.rmtree(bulky)
+        (tmp_path / "env.tar").unlink()
+    assert_same(tmp_path / "out", reference.out)
+
+
+def test_the_second_start_uses_the_class_archive(reference, tmp_path):
+    def archives():
+        return list(Path(tmp_path, "treegauge/java").glob("*.jsa"))
+
+    env = environment(XDG_CACHE_HOME=str(tmp_path))
+    command = [*TREEGAUGE, "gain", reference.data / "customers.csv", "--output", "out"]
+    command += ["--response", "churned", "--node", "region", "--no-report"]
+    run(command, tmp_path, env)
+    wait_for(archives, 300)
+    loaded = f"spark.driver.extraJavaOptions=-XX:+UseParallelGC -Xlog:class+load:file={tmp_path}/classes"
+    run([*command, "--conf", loaded], tmp_path, env)
+    assert "org.apache.spark.SparkContext source: shared objects file" in (tmp_path / "classes").read_text()
+    archives()[0].unlink()

@@ -1,0 +1,140 @@
+"""After any fault, earlier runs are unchanged and a rerun gives the undisturbed result."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from .support import (
+    DRIVE,
+    TREEGAUGE,
+    arguments,
+    assert_same,
+    environment,
+    every_job,
+    family,
+    have_ended,
+    read_until,
+    run,
+    snapshot,
+    started,
+    wait_for,
+)
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture
+def out(reference, tmp_path):
+    """An output that holds finished runs, which must stay as they are."""
+    shutil.copytree(reference.out, tmp_path / "out")
+    before = snapshot(tmp_path / "out")
+    yield tmp_path / "out"
+    assert snapshot(tmp_path / "out").items() >= before.items()
+    assert not (tmp_path / "out/_staging").exists()
+
+
+@pytest.fixture
+def forest(reference, out):
+    return arguments("forest", reference.data, out, "--run-id", "again")
+
+
+@pytest.fixture
+def temporary(tmp_path_factory):
+    return tmp_path_factory.mktemp("t")
+
+
+def test_kill_9_at_each_stage(reference, out, forest, tmp_path, temporary):
+    env = environment(TMPDIR=str(temporary))
+    logs = reference.log.split("Opening the input...\n")
+    stages = ["Opening the input", *re.findall(r"(?m)^(.*)\.\.\.$", logs[2])]
+    assert len(stages) >= 4 and stages[-1] == "Writing the results"
+    for stage in dict.fromkeys(stages):
+        with started([*TREEGAUGE, *forest], tmp_path, env) as process:
+            read_until(process, stage)
+            time.sleep(0.2)
+            others = family(process)
+            process.kill()
+            wait_for(lambda others=others: have_ended(others), 30)
+        assert not (out / "runs/run=again").exists()
+    run([sys.executable, DRIVE, json.dumps([forest]), "die_while_moving"], tmp_path, env, -signal.SIGKILL)
+    assert len(list(out.glob("*/run=again"))) == 2 and not (out / "runs/run=again").exists()
+    assert list(temporary.glob("treegauge-work-*"))
+
+    run([*TREEGAUGE, *forest], tmp_path, env)
+    assert_same(out, reference.out, ["forest"], "again")
+    assert not list(temporary.glob("treegauge-work-*"))
+
+
+def test_ctrl_c_stops_within_seconds_and_leaves_nothing(reference, out, tmp_path, temporary):
+    command = [*TREEGAUGE, "forest", reference.data / "scored.parquet", "--response", "churned", "--trees", "5000"]
+    before = snapshot(out)
+    with started([*command, "--output", out], tmp_path, environment(TMPDIR=str(temporary))) as process:
+        read_until(process, "Growing")
+        time.sleep(3)
+        others = family(process)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(10) == 1
+        assert process.stderr.read() == "Stopped.\n"
+        assert len(others) >= 3 and have_ended(others)
+    assert snapshot(out) == before and not list(temporary.glob("treegauge-work-*"))
+
+
+def test_every_task_fails_once(reference, tmp_path):
+    commands = every_job(reference.data, tmp_path / "out", "--master", "local[2,2]")
+    run([sys.executable, DRIVE, commands, "fail_every_task_once"], tmp_path)
+    assert len((tmp_path / "failed-tasks").read_text()) > 10
+    assert_same(tmp_path / "out", reference.out)
+
+
+def test_an_executor_is_killed(reference, out, forest, tmp_path):
+    # The workers of a local cluster write into Spark's home.
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in ("bin", "jars", "python"):
+        (home / name).symlink_to(Path(pyspark.__file__).with_name(name))
+    env = environment(SPARK_HOME=str(home), SPARK_SCALA_VERSION="2.13")
+    with started([*TREEGAUGE, *forest, "--master", "local-cluster[2,1,1024]"], tmp_path, env) as process:
+        read_until(process, "Growing")
+        executors = [child for child in family(process) if "CoarseGrainedExecutorBackend" in str(child.cmdline())]
+        executors[0].kill()
+        _, err = process.communicate(timeout=300)
+    assert process.returncode == 0, err
+    assert_same(out, reference.out, ["forest"], "again")
+
+
+def test_a_full_disk(reference, out, forest, own_mounts, tmp_path):
+    """The small disk holds the earlier runs, and room for the start of another."""
+    before = snapshot(out)
+    script = """
+        cp -a out earlier && mount -t tmpfs -o size=$(($(du -sk out | cut -f1) + 100))k none out && cp -a earlier/. out
+        "$@"; status=$?; cp -a out after; exit $status"""
+    for more in ([], ["--work-dir", out]):
+        _, err = run([*own_mounts, "sh", "-c", script, "sh", *TREEGAUGE, *forest, *more], tmp_path, status=1)
+        assert "Error: No space left on device" in err and "Traceback" not in err
+        assert snapshot(tmp_path / "after") == before
+        for copy in ("earlier", "after"):
+            shutil.rmtree(tmp_path / copy)
+    run([*TREEGAUGE, *forest], tmp_path)
+    assert_same(out, reference.out, ["forest"], "again")
+
+
+def test_runs_at_once(reference, out, tmp_path):
+    gain = [*TREEGAUGE, *arguments("gain", reference.data, out, "--quiet", "--conf", "spark.driver.memory=1g")]
+    with ExitStack() as stack:
+        processes = [stack.enter_context(started([*gain, "--run-id", name], tmp_path)) for name in "abb"]
+        logs = [process.communicate(timeout=600)[1] for process in processes]
+    alone, *rivals = [(process.returncode, log) for process, log in zip(processes, logs, strict=True)]
+    winner, loser = sorted(rivals)
+    assert alone == winner == (0, "")
+    assert loser[0] == 2 and re.fullmatch(r"Error: Another run with the id 'b' finished.*\n", loser[1])
+    for name in "ab":
+        assert_same(out, reference.out, ["gain"], name)
