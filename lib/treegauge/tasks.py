@@ -1,6 +1,7 @@
 """Runs a Python function in Spark tasks, and brings its small answers back."""
 
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -112,6 +113,24 @@ def _by_address(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Tab
             held.append(batch.slice(first, count))
     if held:
         yield current, pa.Table.from_batches(held)
+
+
+def gathered(
+    batches: Iterable[pa.RecordBatch], *, rows: int = sys.maxsize, size: int = sys.maxsize
+) -> Iterator[pa.Table]:
+    """Joins small batches and cuts large ones. A table ends at so many rows, or once it has so many bytes."""
+    held: list[pa.RecordBatch] = []
+    held_rows = held_size = 0
+    for batch in batches:
+        while len(batch):
+            held.append(batch.slice(0, rows - held_rows))
+            batch = batch.slice(len(held[-1]))
+            held_rows, held_size = held_rows + len(held[-1]), held_size + held[-1].get_total_buffer_size()
+            if held_rows == rows or held_size >= size:
+                yield pa.Table.from_batches(held)
+                held, held_rows, held_size = [], 0, 0
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 def shares(count: int, parts: int) -> list[range]:
