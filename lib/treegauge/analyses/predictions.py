@@ -1,7 +1,7 @@
 """Each row's prediction: kept in the work folder, judged from there, and shown to users under their own names."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -81,22 +81,22 @@ def answer_names(classes: Sequence[str] | None, with_nodes: bool) -> list[str]:
     return [*answers, "terminal_node"] if with_nodes else answers
 
 
+def free_name(name: str, taken: Iterable[str]) -> str:
+    """The name of an input column beside the answers."""
+    return f"input_{name}" if name.lower() in map(str.lower, taken) else name
+
+
 def shown_predictions(stored: DataFrame, classes: Sequence[str], kept: Sequence[str], response: str) -> DataFrame:
-    """From stored predictions that have their kept columns. A name that is taken gets `input_` in front."""
+    """From stored predictions that have their kept columns."""
     answers = ["prediction"]
     if classes:
         label = f"get(array({', '.join(map(sql_string, classes))}), predicted)"
         answers = [label, *(f"probability_{place}" for place in range(len(classes)))]
     with_nodes = "node" in stored.columns
     own = dict(zip(answer_names(classes, with_nodes), [*answers, "node"], strict=False)) | {"validation": "validation"}
-    taken = set(map(str.lower, own))
-
-    def free(name: str) -> str:
-        return f"input_{name}" if name.lower() in taken else name
-
-    copied = {free(name): f"kept_{place}" for place, name in enumerate(kept)}
+    copied = {free_name(name, own): f"kept_{place}" for place, name in enumerate(kept)}
+    outcome = {} if response in kept else {free_name(response, own): "response"}
     validation = {"validation": own.pop("validation")}
-    outcome = {} if response in kept else {free(response): "response"}
     return stored.selectExpr(
         *(f"{sql} AS {sql_name(name)}" for name, sql in (copied | own | outcome | validation).items())
     )

@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from treegauge.analyses.job import Job, Outcome
-from treegauge.analyses.predictions import answer_names
+from treegauge.analyses.predictions import answer_names, free_name
 from treegauge.analyses.scoring import has_nodes, predicted
 from treegauge.inputs.columns import Columns
 from treegauge.inputs.staging.roles import kept_columns
@@ -20,7 +20,7 @@ def run_score(job: Job, settings: ScoreSettings) -> Outcome:
     with job.progress.stage("Opening the model"):
         model = open_model(settings.model, Request(table, settings.predictors, settings.classes), job.work)
     names = answer_names(model.classes, has_nodes(model))
-    copied = [f"input_{name}" if name.lower() in map(str.lower, names) else name for name in kept]
+    copied = [free_name(name, names) for name in kept]
     carried = [table.raw(name) for name in kept]
     if isinstance(model, Pipeline):
         with table.running_users_sql():

@@ -17,6 +17,7 @@ from treegauge.models.ensemble import Ensemble
 from treegauge.models.foreign.estimator import Estimator, with_levels_of
 from treegauge.models.matching import predictor_sql
 from treegauge.models.model import Model
+from treegauge.tasks import gathered
 
 SCORED = "scored"
 # A forest's trees stream past each block, so blocks are as large as a worker can comfortably hold.
@@ -75,28 +76,12 @@ def predicted(model: Model, table: Columns, carried: list[str]) -> DataFrame:
     schema = StructType([*frame.schema.fields[:count], *fields])
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for block in _blocks(batches, block_rows(model)):
+        for block in gathered(batches, rows=block_rows(model), size=_BLOCK_BYTES // 2):
             answers = _answer_columns(model, block.columns[count:], ignore_case)
             scored = pa.table([*block.columns[:count], *answers], schema.names)
             yield from scored.to_batches(max(_ANSWER_CELLS // len(schema), 1))
 
     return frame.mapInArrow(score, schema)
-
-
-def _blocks(batches: Iterable[pa.RecordBatch], most: int) -> Iterator[pa.Table]:
-    """Joins small batches and cuts large ones."""
-    held: list[pa.RecordBatch] = []
-    rows = size = 0
-    for batch in batches:
-        for start in range(0, batch.num_rows, most):
-            piece = batch.slice(start, most)
-            if held and (rows + piece.num_rows > most or size > _BLOCK_BYTES // 2):
-                yield pa.Table.from_batches(held)
-                held, rows, size = [], 0, 0
-            held.append(piece)
-            rows, size = rows + piece.num_rows, size + piece.nbytes
-    if held:
-        yield pa.Table.from_batches(held)
 
 
 def _answer_columns(model: Model, columns: Sequence[pa.ChunkedArray], ignore_case: bool) -> list[pa.Array]:

@@ -12,9 +12,7 @@ from pyspark.sql.types import BooleanType, DataType
 from treegauge.errors import UserError, suggestion
 from treegauge.inputs.formats.files import first_line
 from treegauge.inputs.sources import Source
-from treegauge.inputs.sql import Kind, key_sql, kind_of, label_sql, number_sql, sql_name, sql_string
-
-__all__ = ["Columns", "sql_string"]
+from treegauge.inputs.sql import Kind, key_sql, kind_of, label_sql, number_sql, sql_name
 
 # How Spark words a value that an expression cannot take.
 _BAD_VALUE = re.compile(

@@ -14,7 +14,7 @@ from treegauge.errors import UserError
 from treegauge.results.schemas import NUMBER, SCHEMAS, TEXT
 from treegauge.session import arrow_batches
 from treegauge.storage import Place
-from treegauge.tasks import each_partition
+from treegauge.tasks import each_partition, gathered
 
 _ROW_GROUP_BYTES = 32 << 20
 
@@ -43,7 +43,8 @@ def write_frame(frame: DataFrame, folder: Place, shape: Callable[[pa.Table], pa.
     def write(batches: Iterator[pa.RecordBatch]) -> str | None:
         if folder.is_local and not folder.exists():
             raise UserError("Spark's executors cannot see the output folder. Give an --output on shared storage.")
-        return _write_part((shape(rows.rename_columns(names)) for rows in _row_groups(batches)), folder)
+        row_groups = gathered(batches, size=_ROW_GROUP_BYTES)
+        return _write_part((shape(rows.rename_columns(names)) for rows in row_groups), folder)
 
     folder.make_folder()
     with arrow_batches(frame.sparkSession, len(names)):
@@ -55,18 +56,6 @@ def write_frame(frame: DataFrame, folder: Place, shape: Callable[[pa.Table], pa.
             file.delete()
     if not any(written):
         _write_part([shape(to_arrow_schema(frame.schema).empty_table())], folder)
-
-
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.nbytes
-        if size >= _ROW_GROUP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
 
 
 def _write_part(tables: Iterable[pa.Table], folder: Place) -> str | None:

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 from treegauge.analyses.measures.buckets import Buckets, Entries
 from treegauge.analyses.measures.parcels import Thresholds, pack, unpack
 from treegauge.session import arrow_batches, collect_arrow, cores
-from treegauge.tasks import each_partition
+from treegauge.tasks import each_partition, gathered
 
 Answer = TypeVar("Answer")
 
@@ -70,7 +70,9 @@ def sort_curves(
 
     # Each packing sends every bucket a parcel, so with many buckets it takes more rows.
     at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
-    sent = data.mapInArrow(lambda part: _send(_tables(part, at_once), ranking, buckets), "bucket int, parcel binary")
+    sent = data.mapInArrow(
+        lambda part: _send(gathered(part, rows=at_once), ranking, buckets), "bucket int, parcel binary"
+    )
     with arrow_batches(data.sparkSession, len(data.columns)):
         by_task = each_partition(sent.repartition(tasks, "bucket"), receive)
     answers = {bucket: answer for answers in by_task for bucket, answer in answers.items()}
@@ -99,16 +101,3 @@ def _send(tables: Iterable[pa.Table], ranking: Ranking, buckets: Buckets) -> Ite
         yield parcels(enumerate(pack(entries, buckets)))
     if tally is not None:
         yield parcels([(_TALLY, tally)])
-
-
-def _tables(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
-    held, count = [], 0
-    for batch in batches:
-        for start in range(0, len(batch), rows):
-            held.append(batch.slice(start, rows))
-            count += len(held[-1])
-            if count >= rows:
-                yield pa.Table.from_batches(held)
-                held, count = [], 0
-    if held:
-        yield pa.Table.from_batches(held)

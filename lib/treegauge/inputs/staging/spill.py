@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ from treegauge.progress import Progress
 from treegauge.session import arrow_batches
 from treegauge.settings import limits
 from treegauge.storage import Place
-from treegauge.tasks import each_partition
+from treegauge.tasks import each_partition, gathered
 
 _CHUNK_BYTES = 32 << 20
 
@@ -34,7 +34,7 @@ def spill(
 
     def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tallies: Tallies = defaultdict(Counter)
-        for chunk in _chunks(batches):
+        for chunk in map(pa.Table.combine_chunks, gathered(batches, size=_CHUNK_BYTES)):
             tallies[_FILES][write_arrow(folder, f"chunk-{uuid.uuid4().hex}", chunk)] = chunk.num_rows
             for place in most:
                 if None not in tallies[place]:
@@ -66,18 +66,6 @@ def write_arrow(folder: Place, name: str, table: pa.Table) -> str:
     with (folder / name).create() as file, pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table)
     return name
-
-
-def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.get_total_buffer_size()
-        if size >= _CHUNK_BYTES:
-            yield pa.Table.from_batches(held).combine_chunks()
-            held, size = [], 0
-    if any(batch.num_rows for batch in held):
-        yield pa.Table.from_batches(held).combine_chunks()
 
 
 def _add(tally: Counter[str | None], texts: list[str | None], rows: list[int], most: int | None) -> None:
