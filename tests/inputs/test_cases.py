@@ -5,8 +5,9 @@ import pytest
 from treegauge.errors import UserError
 from treegauge.inputs import census
 from treegauge.inputs.cases import select_cases
-from treegauge.inputs.columns import Columns, sql_string
+from treegauge.inputs.columns import Columns
 from treegauge.inputs.sources import Source
+from treegauge.inputs.sql import sql_string
 from treegauge.progress import Progress
 from treegauge.session import session_conf
 from treegauge.settings.jobs import TreeSettings
