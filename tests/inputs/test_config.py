@@ -25,6 +25,10 @@ def test_a_file_holds_any_option(settings, content):
     assert found.conf == {"spark.a.b": "true", "spark.c": "4"}
 
 
+def test_no_break_spaces_are_spaces_except_in_a_value(settings):
+    assert settings('\xa0response\xa0=\xa0"a\xa0=\xa0b"\nnode = "leaf"\n').response == "a\xa0=\xa0b"
+
+
 def test_the_command_line_wins(settings):
     found = settings(JOB, node="other", max_points=0, response=None)
     assert (found.response, found.node, found.max_points) == ("é", "other", 0)

@@ -1,5 +1,6 @@
 """Options from a TOML file."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,9 @@ from typing import Any
 from treegauge.errors import UserError
 from treegauge.redaction import redact
 from treegauge.settings.fields import as_label, as_list
+
+# Text copied from a web page has no-break spaces here, which TOML does not count as spaces.
+_BEFORE_A_VALUE = re.compile(r"(?m)^[-.\w \t\xa0]+=[ \t\xa0]*")
 
 
 def with_config(options: dict[str, Any]) -> dict[str, Any]:
@@ -25,7 +29,8 @@ def with_config(options: dict[str, Any]) -> dict[str, Any]:
 def _read(path: str) -> dict[str, Any]:
     named = f"--config {redact(path)}"
     try:
-        document = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig").replace("\xa0=", " ="))
+        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
+        document = tomllib.loads(_BEFORE_A_VALUE.sub(lambda found: found[0].replace("\xa0", " "), text))
     except OSError as error:
         raise UserError(f"Cannot open {named}: {error.strerror}. Give the path of a local TOML file.") from None
     except UnicodeDecodeError:
