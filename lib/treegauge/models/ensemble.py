@@ -95,7 +95,7 @@ class Ensemble(Model):
         """After each tree, the running sums and how many trees each row has met."""
         sums, met = np.zeros((len(codes), self._outputs)), np.zeros(len(codes), np.uint32)
         rows, level_counts = np.arange(len(codes), dtype=np.uint32), self._level_counts()
-        walks: Sequence[tuple[np.ndarray, Layer | None]] = layers or [(codes, None)]
+        walks: list[tuple[np.ndarray, Layer | None]] = [*layers] if layers else [(codes, None)]
         for number, tree in enumerate(self.trees()):
             if self.out_of_bag:
                 rows = self.out_of_bag[0].left_out(number, self.out_of_bag[1])

@@ -43,7 +43,7 @@ class Round:
     branches: Sequence[Branch] = ()
 
     def count(self, numbers: range) -> dict[int, np.ndarray]:
-        """For each tree, nodes × classes × (rows, Σ w, Σ w·d, Σ w·d²), where d is the deviation from the node's value."""
+        """For each tree, nodes × classes × (rows, Σ w, Σ w·d, Σ w·d²), for deviations d from the node's value."""
         width = max(self.plan.rules.classes, 1)
         found = {tree: np.zeros((len(top.left), width, 4)) for tree, top in self.tops.items()}
         for _, tree, rows, repeats, _, leaves in self._routed(numbers):

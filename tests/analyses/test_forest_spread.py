@@ -1,0 +1,61 @@
+"""A forest does not depend on how its work is spread."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.analyses.forests import assert_same_runs, figures, grown, importances, mixed
+from treegauge.analyses import forest, permutation
+from treegauge.analyses.growing import large, plan, trees
+from treegauge.inputs.staging import binning, stage
+
+
+def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(stage, "_BLOCK_ROWS", 150)
+    table = mixed(500).assign(a=lambda own: own.a.round(2), noise=lambda own: own.noise.round(2))
+    table = pd.concat([table, table[:40], table[:40]]).assign(w=np.arange(580) % 3 + 1, y=lambda own: own.y.round(3))
+    options = {"trees": 7, "weight": "w", "test_fraction": 0.2, "dependence": 2, "by": ["colour"]}
+    first = grown(table, **options)
+    assert len({tree.predictor.tobytes() for tree in first.model.trees()}) == 7
+
+    table.sort_values("y").iloc[:, ::-1].to_csv(tmp_path / "rows.csv", index=False)
+    assert_same_runs(first, grown(tmp_path / "rows.csv", **options))
+
+    # A large table's path, with its shuffles, on five cores, from rows that come in another order at each read.
+    for module in (forest, permutation, trees, binning):
+        monkeypatch.setattr(module, "cores", lambda _: 5)
+    for module in (stage, binning):
+        monkeypatch.setattr(module, "SMALL_CELLS", 0)
+    monkeypatch.setattr(stage, "_BUCKET_ROWS", 200)
+    monkeypatch.setattr(permutation, "_WORTH_A_TASK", 1)
+    table.to_parquet(tmp_path / "rows.parquet", index=False)
+    rows = spark.read.parquet(str(tmp_path / "rows.parquet")).repartition(3)
+
+    def reorder(frames):
+        return (frame.sample(frac=1) for frame in frames)
+
+    assert_same_runs(first, grown(rows.mapInPandas(reorder, rows.schema), **options))
+    assert figures(grown(table, seed=1, **options)).r2 != figures(first).r2
+
+
+def test_a_tree_is_the_same_whether_a_task_holds_the_table_or_gathers_its_bag(spark, monkeypatch):
+    table = mixed(300)
+    held = grown(table, trees=4)
+    monkeypatch.setattr(plan.Plan, "holds_table", False)
+    assert_same_runs(held, grown(table, trees=4))
+
+
+@pytest.mark.parametrize("metric", ["r2", "auc"])
+def test_small_tasks_grow_as_good_a_forest(spark, monkeypatch, metric):
+    table = mixed(30_000)
+    table["y"] = table.y if metric == "r2" else (table.y > 7).astype(int)
+    options = {"trees": 20, "min_leaf": 5, "predictors_per_split": 2}
+    whole, parted = grown(table, **options), grown(table, task_rows=2_000, **options)
+    assert any("--task-rows" in note for note in parted.notes)
+    assert figures(parted, event="1")[metric] == pytest.approx(figures(whole, event="1")[metric], abs=0.005)
+    assert np.allclose(importances(parted).relative_importance, importances(whole).relative_importance, atol=3)
+    leaves = [np.mean([len(tree.left) for tree in run.model.trees()]) for run in (whole, parted)]
+    assert leaves[1] == pytest.approx(leaves[0], rel=0.05)
+    if metric == "r2":
+        monkeypatch.setattr(large, "cores", lambda _: 7)
+        assert_same_runs(parted, grown(table.sort_values("a"), task_rows=2_000, **options))
