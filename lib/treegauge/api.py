@@ -13,14 +13,15 @@ from typing import Any, TypeVar
 
 from treegauge.analyses.job import Job
 from treegauge.errors import UserError
+from treegauge.failures import explained
 from treegauge.inputs.formats.files import first_line
 from treegauge.inputs.sources import open_source
 from treegauge.progress import Progress
-from treegauge.result import Result, destination_for, explained, keep_clear_of_input
+from treegauge.result import Result, destination_for, keep_clear_of_input
 from treegauge.results.checks import refuse_inapplicable
 from treegauge.results.record import Record, new_run_id
 from treegauge.results.work import WorkFolder
-from treegauge.session import open_session
+from treegauge.session import open_session, stop_remote_tasks
 from treegauge.settings.config import with_config
 from treegauge.settings.jobs import JOBS, ReportSettings
 from treegauge.settings.shared import Analysis
@@ -57,7 +58,9 @@ def run(name: str, data: object, options: dict[str, Any], *, is_command: bool = 
                 return result
             result._store(destination)
             work.clear_beaten()
-    except BaseException:
+    except BaseException as error:
+        if is_command and not isinstance(error, Exception):
+            stop_remote_tasks()
         work.remove()
         raise
     return result._checked()

@@ -1,8 +1,7 @@
 """What a job returns."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import unquote
 
@@ -12,6 +11,7 @@ from pyspark.sql import DataFrame, functions
 
 from treegauge.analyses.job import Job, Outcome
 from treegauge.errors import CheckFailed, UserError, listed, suggestion
+from treegauge.failures import explained
 from treegauge.inputs.formats.files import SPARK_ERRORS, first_line
 from treegauge.models.model import Model
 from treegauge.redaction import redact
@@ -221,20 +221,3 @@ class Result:
 
     def _drawable(self, tables: dict[str, Any]) -> dict[str, Any]:
         return {name: stored_form(name, self.run_id, t) if isinstance(t, pa.Table) else t for name, t in tables.items()}
-
-
-@contextmanager
-def explained(destination: Destination | None) -> Iterator[None]:
-    """Give a failure that is the user's to mend as a UserError, however it arrived."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:
-        # The run that won has cleared this one's files.
-        if destination is not None and destination.is_overtaken():
-            raise destination.lost_race() from None
-        _, in_task, message = str(error).rpartition("treegauge.errors.UserError: ")
-        if in_task and isinstance(error, SPARK_ERRORS):
-            raise UserError(message.splitlines()[0]) from None
-        raise

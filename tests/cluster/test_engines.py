@@ -1,10 +1,14 @@
 """Every job gives the same results on every engine, installed as users install it."""
 
 import shutil
+import signal
 import socket
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pyspark
 import pytest
 
@@ -18,6 +22,7 @@ from .support import (
     assert_same,
     environment,
     every_job,
+    read_until,
     run,
     started,
     wait_for,
@@ -99,6 +104,29 @@ with treegauge.forest(rows, response="minutes", trees=3, work_dir="work") as res
     assert list((tmp_path / "work").iterdir()) == []
 
 
+def test_ctrl_c_stops_the_connect_servers_tasks(reference, connect_server, tmp_path):
+    def workers_are_busy():
+        def seconds():
+            spent = {}
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    spent |= {child.pid: child.cpu_times().user} if "pyspark.daemon" in child.cmdline() else {}
+            return spent
+
+        before = seconds()
+        time.sleep(2)
+        return any(spent - before.get(pid, 0) > 0.05 for pid, spent in seconds().items())
+
+    command = [*TREEGAUGE, "forest", reference.data / "scored.parquet", "--response", "churned", "--trees", "20000"]
+    with started([*command, "--output", "out", "--remote", connect_server], tmp_path) as process:
+        read_until(process, "Growing")
+        wait_for(workers_are_busy, 120)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 1 and process.stderr.read().endswith("Stopped.\n")
+    wait_for(lambda: not workers_are_busy(), 30)
+    assert not (tmp_path / "out").exists()
+
+
 def test_spark_3_5_installed_from_a_git_url(reference, repository, old_platform, tmp_path):
     env = environment(old_platform)
     assert run(["treegauge", "--version"], tmp_path, env)[0].startswith("treegauge ")
@@ -106,6 +134,12 @@ def test_spark_3_5_installed_from_a_git_url(reference, repository, old_platform,
     assert_same(tmp_path / "out", reference.out)
     assert "Spark 3.5." in (tmp_path / "out/files/forest/report.html").read_text()
     assert "report.html" in run(["treegauge", "report", "out"], tmp_path, env)[0]
+
+
+def test_a_spark_3_5_client_on_connect(reference, repository, old_platform, connect_server, tmp_path):
+    commands = every_job(reference.data, tmp_path / "out", "--remote", connect_server)
+    run(["python", repository / "drive.py", commands], tmp_path, environment(old_platform))
+    assert_same(tmp_path / "out", reference.out)
 
 
 def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, own_mounts, tmp_path):

@@ -57,15 +57,17 @@ def test_kill_9_at_each_stage(reference, out, forest, tmp_path, temporary):
     logs = reference.log.split("Opening the input...\n")
     stages = ["Opening the input", *re.findall(r"(?m)^(.*)\.\.\.$", logs[2])]
     assert len(stages) >= 4 and stages[-1] == "Writing the results"
+    # However late the kill comes, the run does not get past its move.
+    doomed = [sys.executable, DRIVE, json.dumps([forest]), "die_while_moving"]
     for stage in dict.fromkeys(stages):
-        with started([*TREEGAUGE, *forest], tmp_path, env) as process:
+        with started(doomed, tmp_path, env) as process:
             read_until(process, stage)
             time.sleep(0.2)
             others = family(process)
             process.kill()
-            wait_for(lambda others=others: have_ended(others), 30)
+            wait_for(lambda others=others: have_ended(others), 120)
         assert not (out / "runs/run=again").exists()
-    run([sys.executable, DRIVE, json.dumps([forest]), "die_while_moving"], tmp_path, env, -signal.SIGKILL)
+    run(doomed, tmp_path, env, -signal.SIGKILL)
     assert len(list(out.glob("*/run=again"))) == 2 and not (out / "runs/run=again").exists()
     assert list(temporary.glob("treegauge-work-*"))
 

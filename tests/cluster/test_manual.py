@@ -70,6 +70,14 @@ def test_the_example_settings(reference, tmp_path):
     assert sorted(pd.read_parquet(tmp_path / "out/churn/runs").job) == ["forest", "gain", "gain", "tree"]
 
 
+def test_the_scheduler_line_can_be_run_again(reference, tmp_path):
+    (tmp_path / "data").symlink_to(reference.data)
+    (tmp_path / "conf").symlink_to(ROOT / "conf")
+    line = examples("cluster.md", "sh")[-1].strip()
+    run(["sh", "-c", f"{line} && {line}"], tmp_path)
+    assert pd.read_parquet(tmp_path / "out/churn/runs").run_id.str.fullmatch(r"\d{4}-\d\d-\d\d").all()
+
+
 def test_the_demo(tmp_path):
     out, _ = run([sys.executable, ROOT / "docs/demo.py"], tmp_path)
     assert re.search(r"ames-forest.*oob.*r2 .* 0\.9", out) and re.search(r"births-tree.*training.*auc .* 0\.7 ", out)
