@@ -8,6 +8,7 @@ from treegauge.settings import limits
 from treegauge.settings.fields import Column, Columns, Label, Settings, Takes, option, pairs
 from treegauge.settings.reading import Reading
 from treegauge.settings.shared import Analysis, Growing, Permuting, Predicting, RunId, Running, Splitting
+from treegauge.settings.stakes import Costs, Priors
 
 
 def _count_or_fraction(value: Any) -> int | float:
@@ -52,12 +53,10 @@ class TreeSettings(Growing):
     criterion: Literal["gini", "entropy", "twoing", "probability", "squared", "absolute"] | None = option(
         None, "gini for classes and squared for numbers by default"
     )
-    priors: Annotated[Any, Takes("PRIOR", several=True)] = option(
+    priors: Priors = option(
         None, "equal (the default), data, one number per class in class order, or CLASS=NUMBER for each"
     )
-    costs: Annotated[Any, Takes("ACTUAL:PREDICTED=COST", several=True)] = option(
-        None, "what a mistake costs; 1 for those not given"
-    )
+    costs: Costs = option(None, "what a mistake costs; 1 for those not given")
     select: Literal["1se", "min"] = option(
         "1se", "the smallest tree within one standard error of the best, or the best"
     )

@@ -1,0 +1,131 @@
+"""The steps of the job, in order."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from treegauge.analyses.growing.plan import Plan
+from treegauge.analyses.growing.prepare import Prepared, prepare
+from treegauge.analyses.growing.trees import grow_trees
+from treegauge.analyses.job import Job, Outcome, Tables
+from treegauge.analyses.measures.accuracy import concatenate, judge
+from treegauge.analyses.measures.nodes import node_tables
+from treegauge.analyses.predictions import shown_predictions, stored_predictions
+from treegauge.analyses.tree.candidates import Candidates
+from treegauge.analyses.tree.folds import Parts, taken_by, with_holdout
+from treegauge.analyses.tree.full import Full, Scale, read_arrays, write_arrays
+from treegauge.analyses.tree.pricing import Pricing
+from treegauge.analyses.tree.tables import describe_nodes, improvement, leaf_count, node_rules
+from treegauge.analyses.tree.walks import Predicted, Walks
+from treegauge.inputs.staging.binning import Coded, encode_blocks
+from treegauge.inputs.staging.blocks import Blocks
+from treegauge.kernels.growth.grower import Grown
+from treegauge.kernels.growth.state import Rules
+from treegauge.models.ensemble import Ensemble, InMemory
+from treegauge.models.rules import terminal_numbers
+from treegauge.settings.jobs import TreeSettings
+
+# A guide whose nodes are their own children never stops the growth, and has surrogates found at every node.
+_ENDLESS_GUIDE = np.ones(3, np.uint32)
+
+
+def run_tree(job: Job, settings: TreeSettings) -> Outcome:
+    prepared = prepare(job, settings, check=lambda cases, _: Pricing.of(settings, cases))
+    cases, pricing = prepared.cases, Pricing.of(settings, prepared.cases)
+    with job.progress.stage("Encoding the predictors"):
+        drawn = with_holdout(job, prepared.blocks, cases, settings)
+        coded, bins = encode_blocks(job.spark, drawn, settings.max_bins, with_values=True)
+        parts, scale = Parts.count(job, coded.blocks, cases), Scale.of(bins)
+    blocks, rows, plan = coded.blocks, coded.training_rows.sum(), _plan(coded, parts, pricing, settings)
+    grow = partial(grow_trees, job, plan, task_rows=settings.task_rows, rows_each=rows)
+
+    with job.progress.stage("Growing the tree" + (f", and one for each of {parts.folds:,} folds" * (parts.folds > 0))):
+        keep = partial(_keep, blocks, pricing, write_arrays(blocks.folder, scale), parts.judged, settings.leaves)
+        guide = _ENDLESS_GUIDE if parts.meets_new_gaps() else None
+        kept = [one for some in grow(range(1 + parts.folds), keep, guide=guide) for one in some]
+    candidates, walks = kept[0][1], Walks(blocks, parts, pricing, [name for name, _ in kept])
+    assert candidates is not None
+
+    with job.progress.stage("Choosing the tree's size"):
+        validated = walks.validate(job, candidates) if parts.judged else None
+        chosen = candidates.choose(validated, settings, job.progress)
+        if parts.judged == [0] and settings.leaves is None and len(candidates.leaves) > 1:
+            job.progress.note(
+                "The test rows chose the tree's size, so their figures are a little hopeful. --folds spares them that."
+            )
+        # Growing it again, only as far as it was kept, finds the surrogates that the full tree could do without.
+        grown = grow([0], lambda trees: next(trees)[1], guide=candidates.guide(chosen))[0]
+    model = _model(blocks, grown, pricing, scale)
+    with job.progress.stage("Predicting"):
+        predicted = walks.predict(job, model, candidates, chosen)
+
+    # Only a row that did not help to choose a split can have a level that the split never saw.
+    has_new_levels = parts.has_test or rows > settings.task_rows
+    is_plain = parts.is_complete & [own.kind != "level" or not has_new_levels for own in blocks.predictors]
+    rules = node_rules(model, prepared.columns, is_plain, job.progress)
+    tables = _judged(job, prepared, walks, predicted, settings, int(candidates.leaves[chosen]))
+    tables |= describe_nodes(model, predicted.sums, rules)
+    tables["pruning"] = candidates.table(validated, chosen)
+    tables["importance"] = improvement(grown, blocks.predictors, parts.training()[0].sum())
+    stored = stored_predictions(job.spark, blocks, predicted.names, with_nodes=True, with_kept=True)
+    shown = shown_predictions(stored, cases.classes, prepared.kept, prepared.response)
+    return Outcome(tables, cases.rows_read, cases.rows_used, model, shown)
+
+
+def _plan(coded: Coded, parts: Parts, pricing: Pricing, settings: TreeSettings) -> Plan:
+    rules = Rules(
+        criterion=pricing.splitting,
+        classes=len(coded.blocks.classes),
+        min_split=settings.min_split,
+        min_leaf=settings.min_leaf,
+        max_depth=2**31 if settings.max_depth is None else settings.max_depth,
+        tries=0,
+        skips_missing=True,
+        surrogates=min(settings.surrogates, len(coded.bins) - 1),
+    )
+    return Plan(coded, rules, settings.seed, taken_by, pricing.class_factors(parts.training()), with_totals=True)
+
+
+def _keep(
+    blocks: Blocks,
+    pricing: Pricing,
+    scale_name: str,
+    judged: list[int],
+    leaves: int | None,
+    trees: Iterator[tuple[int, Grown]],
+) -> list[tuple[str | None, Candidates | None]]:
+    """In a task: the file of each tree that has held-out rows, and the main tree's candidates."""
+    scale, kept = Scale(*read_arrays(blocks.folder, scale_name)), []
+    for number, grown in trees:
+        full = Full.of(grown, pricing, scale)
+        candidates = None if number else Candidates.of(full.tree.left, full.prunings, len(blocks.classes), leaves)
+        kept.append((full.write(blocks.folder) if number in judged else None, candidates))
+    return kept
+
+
+def _model(blocks: Blocks, grown: Grown, pricing: Pricing, scale: Scale) -> Ensemble:
+    priced, classes = pricing.price(grown), blocks.classes or None
+    tree, edges = scale.on_values(grown, priced)
+    numbers, labels = terminal_numbers(tree.left), priced.labels.astype(np.int64) if classes else None
+    return Ensemble(
+        blocks.predictors, classes, edges, "shares" if classes else "mean", [InMemory([tree])], numbers, labels
+    )
+
+
+def _judged(
+    job: Job, prepared: Prepared, walks: Walks, predicted: Predicted, settings: TreeSettings, leaves: int
+) -> Tables:
+    cases, parts = prepared.cases, walks.parts
+    stored = partial(stored_predictions, job.spark, walks.blocks)
+    validations = ["training", *["kfold"] * (parts.folds > 0), *["test"] * parts.has_test]
+    if not cases.classes:
+        judged = [judge(job, stored(predicted.names + predicted.fold_names), cases, settings, validations)]
+    else:
+        stakes, frame = walks.pricing.stakes(parts.training()[0]), stored(predicted.names, with_nodes=True)
+        with job.progress.stage("Judging the terminal nodes"):
+            judged = [node_tables(job, frame if parts.has_test else frame.drop("is_test"), cases, settings, stakes)]
+        if parts.folds:
+            judged.append(judge(job, stored(predicted.fold_names), cases, settings, ["kfold"], stakes=stakes))
+        validations += ["test_as_trained"] * parts.has_test
+    return concatenate(*judged, {"metrics": leaf_count(leaves, validations)})

@@ -1,0 +1,115 @@
+"""The two passes over the rows: held-out rows under every candidate, and then all rows under the chosen one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from treegauge.analyses.job import Job
+from treegauge.analyses.predictions import store_predictions
+from treegauge.analyses.tree.candidates import Candidates, Validated
+from treegauge.analyses.tree.folds import Parts, held_out_of
+from treegauge.analyses.tree.full import Full
+from treegauge.analyses.tree.pricing import Pricing
+from treegauge.inputs.staging.blocks import Blocks, Rows
+from treegauge.kernels.pruning import add_losses, parents
+from treegauge.models.ensemble import Ensemble
+from treegauge.session import cores
+from treegauge.tasks import fan_out, shares
+
+_HELD_BYTES = 192 << 20
+
+
+class Predicted(NamedTuple):
+    names: list[str]
+    """The files of the chosen tree's predictions."""
+    fold_names: list[str]
+    """Those of the folds' trees."""
+    sums: np.ndarray
+    """Training and test × nodes, filled in the leaves: each class's weight, or Σ w, Σ w·d, Σ w·d² for errors d."""
+
+
+@dataclass(frozen=True)
+class Walks:
+    blocks: Blocks
+    parts: Parts
+    pricing: Pricing
+    trees: Sequence[str | None]
+    """The file of each tree that has held-out rows."""
+
+    def validate(self, job: Job, candidates: Candidates) -> Validated:
+        """The cost is a weighted sum of each class's mean loss, and its variance that of a stratified sample."""
+        parts, work = self.parts, partial(self._losses, candidates.typical, candidates.leaves)
+        sums = np.maximum(np.cumsum(sum(fan_out(job.spark, work, self._runs(job))), axis=0), 0)
+        weights, squares = parts.weights[parts.judged].sum(axis=0) / parts.unit, parts.squares[parts.judged].sum(axis=0)
+        share = self.pricing.class_shares(parts.training()[0], weights)
+        weights = np.where(weights > 0, weights, 1)
+        mean = sums[..., 0] / weights
+        variance = np.maximum(sums[..., 2] - 2 * mean * sums[..., 1] + mean**2 * squares, 0) / weights**2
+        return Validated(mean @ share, np.sqrt(variance @ share**2))
+
+    def predict(self, job: Job, model: Ensemble, candidates: Candidates, chosen: int) -> Predicted:
+        work = partial(self._predict, model, candidates.typical[chosen], candidates.leaves[chosen])
+        names, fold_names, sums = zip(*fan_out(job.spark, work, self._runs(job)), strict=True)
+        return Predicted([n for some in names for n in some], [n for some in fold_names for n in some], sum(sums))
+
+    def _losses(self, complexity: np.ndarray, leaves: np.ndarray, numbers: range) -> np.ndarray:
+        changes, power = np.zeros((len(leaves), max(len(self.blocks.classes), 1), 3)), self.pricing.power
+        for _, rows, values in self._pieces(numbers):
+            for own, full in self._held_out(self.parts.judged, rows):
+                steps = full.matching(complexity, leaves)
+                first = np.searchsorted(steps, np.arange(steps[-1] + 1))[full.prunings.step]
+                reached = full.reached(self.blocks, values.take(own, 1), steps[0])
+                weight, table = rows.weight[own] / self.parts.unit, full.tree.value if power else full.losses
+                add_losses(reached, rows.response[own], weight, parents(full.tree.left), first, table, power, changes)
+        return changes
+
+    def _predict(self, model: Ensemble, complexity: np.ndarray, leaves: np.ndarray, numbers: range) -> Predicted:
+        assert model.leaf_numbers is not None
+        blocks, value = self.blocks, next(model.trees()).value
+        done = Predicted([], [], np.zeros((2, len(value), len(blocks.classes) or 3)))
+        terminal = pa.array(model.leaf_numbers).cast(pa.string())
+        for some, rows, values in self._pieces(numbers):
+            store, reached = partial(store_predictions, blocks, some, rows), model.leaves(values)
+            labels = None if model.leaf_classes is None else model.leaf_classes[reached]
+            outputs, nodes = value[reached], terminal.take(reached)
+            done.names.append(store(outputs, ("training", "test"), predicted=labels, nodes=nodes))
+            _add_rows(done.sums, rows, reached, None if blocks.classes else rows.response - outputs[:, 0])
+            if self.parts.folds:
+                outputs, labels = np.full(outputs.shape, np.nan), np.zeros(len(outputs), np.int32)
+                for own, full in self._held_out(self.parts.judged, rows):
+                    reached = full.reached(blocks, values.take(own, 1), int(full.matching(complexity, leaves)))
+                    outputs[own], labels[own] = full.tree.value[reached], full.labels[reached] if blocks.classes else 0
+                done.fold_names.append(store(outputs, ("kfold", "test"), predicted=labels))
+        return done
+
+    def _held_out(self, trees: Sequence[int], rows: Rows) -> Iterator[tuple[np.ndarray, Full]]:
+        for tree in trees:
+            if len(own := held_out_of(tree, rows)):
+                yield own, Full.read(self.blocks.folder, str(self.trees[tree]))
+
+    def _pieces(self, numbers: range) -> Iterator[tuple[range, Rows, np.ndarray]]:
+        """Every tree is read again for each piece, so pieces are as large as memory allows."""
+        for some in shares(len(numbers), self._pieces_in(numbers)):
+            own = numbers[some.start : some.stop]
+            yield own, self.blocks.rows(own), self.blocks.values(own)
+
+    def _pieces_in(self, numbers: range) -> int:
+        row_bytes = 12 * len(self.blocks.predictors) + 24 * len(self.blocks.classes) + 120
+        return sum(self.blocks.blocks[number].rows for number in numbers) * row_bytes // _HELD_BYTES + 1
+
+    def _runs(self, job: Job) -> list[range]:
+        rounds = -(-self._pieces_in(range(len(self.blocks))) // cores(job.spark))
+        return shares(len(self.blocks), cores(job.spark) * min(rounds, 4))
+
+
+def _add_rows(sums: np.ndarray, rows: Rows, reached: np.ndarray, errors: np.ndarray | None) -> None:
+    cells, flat = (rows.is_test * sums.shape[1] + reached.astype(np.intp)) * sums.shape[2], sums.reshape(-1)
+    if errors is None:
+        flat += np.bincount(cells + rows.response.astype(np.intp), rows.weight, len(flat))
+        return
+    for power in range(3):
+        flat += np.bincount(cells + power, rows.weight * errors**power, len(flat))
