@@ -32,7 +32,7 @@ class Layer(NamedTuple):
 
 def new_layer(rows: int, shuffle_of: np.ndarray, shuffles: int, outputs: int) -> Layer:
     detours, arrived = np.empty((2, _LANES * (shuffles + 1) + 1), np.uint64)
-    parted = np.zeros((_LANE + 1) * np.uint64(shuffles), np.uint8)
+    parted = np.zeros((int(_LANE) + 1) * shuffles, np.uint8)
     return Layer(shuffle_of.astype(np.uint32), np.zeros((rows, shuffles, outputs)), parted, detours, arrived)
 
 
