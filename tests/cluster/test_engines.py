@@ -148,11 +148,11 @@ def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, ow
     (driver / "read-only-python").write_text(READ_ONLY_PYTHON.format(checkout=ROOT))
     (driver / "read-only-python").chmod(0o755)
     # Spark brings its own pyspark to the executors.
-    run(["tar", "-cf", "env.tar", "--exclude", "site-packages/pyspark", "-C", "env", "."], tmp_path)
+    run(["tar", "-I", "gzip -1", "-cf", "env.tar.gz", "--exclude", "site-packages/pyspark", "-C", "env", "."], tmp_path)
     [home] = tmp_path.glob("env/lib/*/site-packages/pyspark")
     env = environment(driver, SPARK_HOME=str(home), SPARK_SCALA_VERSION="2.13", TMPDIR=str(tmp_path))
     hidden = [*own_mounts, "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', ROOT]
-    submit = ["spark-submit", "--master", "local-cluster[2,1,1024]", "--archives", "env.tar#environment"]
+    submit = ["spark-submit", "--master", "local-cluster[2,1,1024]", "--archives", "env.tar.gz#environment"]
     submit += ["--conf", "spark.pyspark.python=./environment/bin/read-only-python"]
     submit += ["--conf", f"spark.pyspark.driver.python={driver}/python", "--conf", "spark.ui.enabled=false"]
     try:
@@ -160,7 +160,7 @@ def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, ow
     finally:
         for bulky in (tmp_path / "env", *tmp_path.glob("treegauge-cache-*")):
             shutil.rmtree(bulky)
-        (tmp_path / "env.tar").unlink()
+        (tmp_path / "env.tar.gz").unlink()
     assert_same(tmp_path / "out", reference.out)
 
 
