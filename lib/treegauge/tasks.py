@@ -1,9 +1,10 @@
 """Runs a Python function in Spark tasks, and brings its small answers back."""
 
+import gc
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,10 +18,17 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 
+@cache
+def _set_modules_aside(loaded: int) -> None:
+    """Spark collects a worker's garbage after each task, and would spend 70 ms on the objects of Numba and pandas."""
+    gc.freeze()
+
+
 def each_partition(frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Answer]) -> list[Answer]:
     """The answers for the partitions, in no fixed order. A UserError in a task is raised here as it is."""
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        _set_modules_aside(len(sys.modules))
         rest = iter(batches)
         try:
             answer: Any = work(rest)
