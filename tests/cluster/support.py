@@ -29,8 +29,6 @@ JOBS = {
     "importance": f"{{data}}/customers.parquet {_ABOUT} {_MODEL}",
     "score": f"{{data}}/customers.csv {_MODEL} --keep region",
 }
-if not (ROOT / "lib/treegauge/analyses/tree/__init__.py").exists() or os.environ.get("NOTREE"):
-    del JOBS["tree"]  # TEMP
 
 
 def arguments(job, data, out, *more):

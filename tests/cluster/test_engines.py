@@ -31,7 +31,7 @@ from .support import (
 pytestmark = pytest.mark.cluster
 
 # The oldest libraries that pyproject.toml allows, as an older platform has them.
-OLD = ["pyspark[connect]==3.5.*", "pandas==2.1.*", "pyarrow==15.*", "numpy==1.26.*", "numba==0.61.*", "setuptools"]
+OLD = ["pyspark[connect]==3.5.*", "pandas==2.1.*", "pyarrow==16.*", "numpy==1.26.*", "numba==0.61.*", "setuptools"]
 READ_ONLY_PYTHON = """#!/bin/sh
 here=$(cd "$(dirname "$0")/.." && pwd -P)
 exec unshare --map-root-user --mount sh -c '
