@@ -63,19 +63,23 @@ def friedman(rows: int, predictors: int, seed: int = 0) -> Path:
     return cached(f"friedman-{rows}x{predictors}-{seed}.parquet", write)
 
 
-def timed(command: list[object], env: dict[str, str] | None = None) -> Timing:
-    """Run a command to its end. If it fails, raise with its stderr."""
+def timed(command: list[object], env: dict[str, str] | None = None, limit: float = float("inf")) -> Timing:
+    """Run a command to its end, or stop it after `limit` seconds. If it fails, raise with its stderr."""
     peaks = {"jvm": 0.0, "worker": 0.0, "driver": 0.0}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
         process = psutil.Popen(list(map(str, command)), stdout=out, stderr=err, env=os.environ | (env or {}))
         while process.poll() is None:
             _note_peaks(process, peaks)
+            if time.perf_counter() - started > limit:
+                for own in (*process.children(recursive=True), process):
+                    with suppress(psutil.Error):
+                        own.kill()
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 process.wait(_SECONDS_BETWEEN_LOOKS)
         seconds = time.perf_counter() - started
         out.seek(0), err.seek(0)
-        if process.returncode:
+        if process.returncode and seconds < limit:
             raise RuntimeError(f"{command} ended with {process.returncode}:\n{err.read()[-4000:]}")
         return Timing(seconds, out.read(), peaks["jvm"], peaks["worker"], peaks["driver"])
 
