@@ -53,8 +53,11 @@ class Pricing:
                 )
             priors, costs = _priors(settings.priors, cases.classes), _costs(settings.costs or {}, cases.classes)
             return cls(settings.criterion or "gini", priors, costs)
-        asked = {"--priors": settings.priors, "--costs": settings.costs}
-        asked[f"--criterion {settings.criterion}"] = settings.criterion in _OF_CLASSES
+        asked = {
+            "--priors": settings.priors,
+            "--costs": settings.costs,
+            f"--criterion {settings.criterion}": settings.criterion in _OF_CLASSES,
+        }
         if option := next((option for option, given in asked.items() if given), None):
             raise UserError(
                 f"{option} is for classes, but --response {settings.response!r} is taken as numbers to predict. "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Walks:
     def predict(self, job: Job, model: Ensemble, candidates: Candidates, chosen: int) -> Predicted:
         work = partial(self._predict, model, candidates.typical[chosen], candidates.leaves[chosen])
         names, fold_names, sums = zip(*fan_out(job.spark, work, self._runs(job)), strict=True)
-        return Predicted([n for some in names for n in some], [n for some in fold_names for n in some], sum(sums))
+        return Predicted(list(chain(*names)), list(chain(*fold_names)), np.sum(sums, axis=0))
 
     def _losses(self, complexity: np.ndarray, leaves: np.ndarray, numbers: range) -> np.ndarray:
         changes, power = np.zeros((len(leaves), max(len(self.blocks.classes), 1), 3)), self.pricing.power
