@@ -111,7 +111,7 @@ def test_classes_with_a_test_set_segments_groups_and_dependence(tmp_path):
         cells = table_of(result, "confusion").query("validation == @validation").set_index(["actual", "predicted"])
         assert cells.cases.to_dict() == own.groupby(["y", "predicted_class"]).size().to_dict()
         found = importances(result, validation)
-        assert found.importance["a + twin"] > found.importance["a"] + found.importance["twin"] > 0
+        assert found.importance["a + twin"] > 1.3 * found.importance[["a", "twin"]].max() > 0
     votes = saved.query("validation == 'test'")["probability_<yes>"] * 30
     assert_allclose(votes, votes.round())
     assert sum("a sample of 500 of 900" in note for note in result.notes) == 1

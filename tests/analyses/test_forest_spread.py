@@ -6,7 +6,7 @@ import pytest
 
 from tests.analyses.forests import assert_same_runs, figures, grown, importances, mixed
 from treegauge.analyses import forest, permutation
-from treegauge.analyses.growing import large, plan, trees
+from treegauge.analyses.growing import large, trees
 from treegauge.inputs.staging import binning, stage
 
 
@@ -38,11 +38,11 @@ def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, m
     assert figures(grown(table, seed=1, **options)).r2 != figures(first).r2
 
 
-def test_a_tree_is_the_same_whether_a_task_holds_the_table_or_gathers_its_bag(spark, monkeypatch):
-    table = mixed(300)
-    held = grown(table, trees=4)
-    monkeypatch.setattr(plan.Plan, "holds_table", False)
-    assert_same_runs(held, grown(table, trees=4))
+def test_a_tree_is_the_same_whether_a_task_holds_the_table_or_is_sent_its_bag(spark, monkeypatch):
+    table, options = mixed(600), {"trees": 4, "bag_size": 0.3, "test_fraction": 0.1}
+    held = grown(table, **options)
+    monkeypatch.setattr(trees, "_TASK_BYTES", 40_000)
+    assert_same_runs(held, grown(table, **options))
 
 
 @pytest.mark.parametrize("metric", ["r2", "auc"])

@@ -46,7 +46,8 @@ class Round:
         """For each tree, nodes × classes × (rows, Σ w, Σ w·d, Σ w·d²), for deviations d from the node's value."""
         width = max(self.plan.rules.classes, 1)
         found = {tree: np.zeros((len(top.left), width, 4)) for tree, top in self.tops.items()}
-        for _, tree, rows, repeats, _, leaves in self._routed(numbers):
+        has_splits = any(len(top.left) > 1 for top in self.tops.values())
+        for _, tree, rows, repeats, _, leaves in self._routed(numbers, with_codes=has_splits):
             weight, deviation = rows.weight * repeats, rows.response - self.tops[tree].value[leaves, 0]
             cells, sums = leaves * width + self._strata(rows.response), found[tree].reshape(-1, 4)
             for column, terms in enumerate((None, weight, weight * deviation, weight * deviation**2)):
@@ -56,7 +57,7 @@ class Round:
     def send(self, numbers: range) -> pa.Table:
         by_leaf = {(branch.tree, branch.leaf): number for number, branch in enumerate(self.branches)}
         parcels: list[tuple[int, int, int, bytes]] = []
-        for block, tree, rows, repeats, codes, leaves in self._routed(numbers):
+        for block, tree, rows, repeats, codes, leaves in self._routed(numbers, with_codes=True):
             order = np.argsort(leaves, kind="stable")
             reached, firsts = np.unique(leaves[order], return_index=True)
             for leaf, places in zip(reached.tolist(), np.split(order, firsts[1:]), strict=False):
@@ -92,10 +93,8 @@ class Round:
             least = repeats.sum() * max(self.task_rows / branch.rows.sum(), _LEAST_SHARE)
             rules = rules._replace(min_split=max(rules.min_split, int(least)))
         guide = None if self.guide is None else np.append(self.guide[branch.guided], self.guide[1:])
-        plan, seed = (
-            replace(self.plan, rules=rules),
-            salt(self.plan.seed, "branch", branch.tree, branch.depth, *branch.rows),
-        )
+        place = ("branch", branch.tree, branch.depth, *branch.rows) if branch.depth else ("tree", branch.tree)
+        plan, seed = replace(self.plan, rules=rules), salt(self.plan.seed, *place)
         grown = plan.grower(branch.tree, response, weight, codes).grow(repeats, seed, guide)
         if is_sampled:
             return grown
@@ -106,17 +105,22 @@ class Round:
     def _strata(self, response: np.ndarray) -> np.ndarray:
         return response.astype(np.intp) if self.plan.rules.classes else np.zeros(len(response), np.intp)
 
-    def _routed(self, numbers: range) -> Iterator[tuple[int, int, Rows, np.ndarray, np.ndarray, np.ndarray]]:
+    def _routed(
+        self, numbers: range, with_codes: bool
+    ) -> Iterator[tuple[int, int, Rows, np.ndarray, np.ndarray, np.ndarray]]:
         """For each block and tree: the rows that the tree takes, how often, their codes, and the leaves they reach."""
+        blocks = self.plan.coded.blocks
         for block in numbers:
-            rows, codes = self.plan.coded.blocks.rows([block]), self.plan.coded.blocks.codes([block])
-            training = np.flatnonzero(~rows.is_test)
+            rows = blocks.rows([block])
+            codes = blocks.codes([block]) if with_codes else np.empty((0, len(rows.key)), np.uint16)
+            if rows.is_test.any():
+                rows, codes = rows.where(~rows.is_test), codes.compress(~rows.is_test, 1)
             for tree, top in self.tops.items():
-                repeats = self.plan.repeats(tree, rows.where(training))
-                taken = training[repeats > 0]
+                repeats = self.plan.repeats(tree, rows)
+                taken = np.flatnonzero(repeats > 0)
                 own = codes.take(taken, 1)
-                leaves = self.plan.leaves(top, own).astype(np.int64)
-                yield block, tree, rows.where(taken), repeats[repeats > 0].astype(np.uint8), own, leaves
+                leaves = self.plan.leaves(top, own) if len(top.left) > 1 else np.zeros(len(taken))
+                yield block, tree, rows.where(taken), repeats[taken].astype(np.uint8), own, leaves.astype(np.int64)
 
 
 def _sampled_shares(rows: np.ndarray, most: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Trees with more rows than one task may take.
+"""Trees from a table that no task can hold, or with more rows than one task may take.
 
 The one grower picks the top splits from a sample, Spark sends every row to the leaf that it reaches, and a leaf that
 fits is finished in one task. A leaf that still does not fit is sampled in the next round.

@@ -14,9 +14,6 @@ from treegauge.kernels.growth.state import Rules, Table
 from treegauge.kernels.shape import sum_upward
 from treegauge.models.ensemble import Ensemble, InMemory
 
-# A task keeps the whole training table up to this size. Past it, it gathers each tree's own rows.
-_HELD_BYTES = 512 << 20
-_BYTES_PER_ROW = 100
 _WALKED_CELLS = 16_000_000
 
 
@@ -32,12 +29,11 @@ class Plan:
     with_totals: bool = False
 
     def grow(self, trees: Iterable[int], guide: np.ndarray | None = None) -> Iterator[tuple[int, Grown]]:
-        """In a task. See `Grower.grow` for the guide."""
-        size = int(self.coded.training_rows.sum()) * (2 * len(self.coded.bins) + _BYTES_PER_ROW)
-        held, grower = self.gather(None) if size <= _HELD_BYTES else None, None
+        """In a task that can hold all the training rows. See `Grower.grow` for the guide."""
+        blocks, count, grower = self.coded.blocks, int(self.coded.training_rows.sum()), None
+        rows, codes = blocks.select(range(len(blocks)), lambda rows: ~rows.is_test, count, blocks.codes)
         for tree in trees:
-            rows, codes = held or self.gather(tree)
-            if grower is None or held is None or self.class_factors is not None:
+            if grower is None or self.class_factors is not None:
                 grower = self.grower(tree, rows.response, rows.weight, codes)
             repeats = self.repeats(tree, rows)
             grown = grower.grow(repeats, salt(self.seed, "tree", tree), guide)
@@ -66,19 +62,3 @@ class Plan:
         is_level = np.array([predictor.kind == "level" for predictor in self.coded.blocks.predictors])
         table = Table(codes, self.coded.bins, is_level)
         return Grower(table, response, None if (weight == 1).all() else weight, self.rules)
-
-    def gather(self, tree: int | None) -> tuple[Rows, np.ndarray]:
-        """The training rows that a tree takes, or all of them, and their codes."""
-        blocks, chosen, pieces = self.coded.blocks, [], []
-        numbers = range(len(blocks))
-        for number in numbers:
-            rows = blocks.rows([number])
-            places = np.flatnonzero(~rows.is_test)
-            chosen.append(places if tree is None else places[self.repeats(tree, rows.where(places)) > 0])
-            pieces.append(rows.where(chosen[-1]))
-        codes, first = np.empty((len(self.coded.bins), sum(map(len, chosen))), np.uint16), 0
-        for number, places in zip(numbers, chosen, strict=True):
-            block = blocks.codes([number])
-            codes[:, first : first + len(places)] = block if len(places) == block.shape[1] else block.take(places, 1)
-            first += len(places)
-        return Rows.joined(pieces), codes

@@ -16,6 +16,8 @@ Answer = TypeVar("Answer")
 
 # Rows × predictors tried, summed over a task's trees: some seconds of work.
 _TASK_WORK = 30_000_000
+# The rows of a task take this much at most, with their codes and the grower's own arrays.
+_TASK_BYTES, _BYTES_PER_ROW = 768 << 20, 120
 
 
 def grow_trees(
@@ -28,11 +30,14 @@ def grow_trees(
     guide: np.ndarray | None = None,
 ) -> list[Answer]:
     """Each task passes a run of the trees, in order, through `finish`. `rows_each` is the most that a tree takes."""
-    if rows_each > task_rows:
-        note = f"A node with over {task_rows:,} rows (--task-rows) chooses its split from a sample of its rows."
+    fitting = _TASK_BYTES // (2 * len(plan.coded.bins) + _BYTES_PER_ROW)
+    most, reason = (task_rows, "--task-rows") if task_rows <= fitting else (fitting, "a task's fill at this width")
+    if rows_each > most:
+        note = f"A node with over {most:,} rows ({reason}) chooses its split from a sample of its rows."
         if note not in job.progress.notes:
             job.progress.note(note)
-        return grow_large_trees(job.spark, plan, trees, finish, task_rows, rows_each, guide)
+    if rows_each > most or plan.coded.training_rows.sum() > fitting:
+        return grow_large_trees(job.spark, plan, trees, finish, most, rows_each, guide)
     work = len(trees) * rows_each * (plan.rules.tries or len(plan.coded.bins))
     tasks = cores(job.spark) * min(int(work / cores(job.spark) // _TASK_WORK) + 1, 16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]

@@ -89,15 +89,17 @@ class Blocks:
         self, numbers: Iterable[int], choose: Callable[[Rows], np.ndarray], most: int, read: Callable[..., np.ndarray]
     ) -> tuple[Rows, np.ndarray]:
         """The first so many chosen rows, and what `values` or `codes` reads for them."""
-        pieces, matrices = [], []
+        pieces, first, joined = [], 0, None
         for number in numbers:
-            rows = self.rows([number])
-            places = np.flatnonzero(choose(rows))[:most]
+            rows, matrix = self.rows([number]), read([number])
+            places = np.flatnonzero(choose(rows))[: most - first]
+            joined = np.empty((len(matrix), most), matrix.dtype) if joined is None else joined
+            joined[:, first : first + len(places)] = matrix if len(places) == len(rows.key) else matrix.take(places, 1)
             pieces.append(rows.where(places))
-            matrices.append(read([number]).take(places, 1))
-            if not (most := most - len(places)):
+            if (first := first + len(places)) == most:
                 break
-        return Rows.joined(pieces), np.concatenate(matrices, axis=1)
+        assert joined is not None
+        return Rows.joined(pieces), np.ascontiguousarray(joined[:, :first])
 
     def carried(self, numbers: Iterable[int]) -> pa.Table:
         """For blocks that have `carried_fields`."""
