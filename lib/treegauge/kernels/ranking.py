@@ -14,6 +14,18 @@ SUMS = ("area", "event_squares", "other_squares", "ks", "top_decile", "event_los
 _SMALLEST_PROBABILITY = 1e-15
 # Rounding in a sum of weights must not decide on which side of an edge a point lies.
 _NUDGE = 1e-11
+_ABREAST = 256
+
+
+@inlined
+def _bisect(slots: np.ndarray, lasts: np.ndarray, scores: np.ndarray, tops: np.ndarray, longest: int) -> None:
+    """Many searches advance in lock step. One at a time, each turn would be a branch that no processor can foresee."""
+    while longest > 1:
+        half = longest >> 1
+        for row in range(len(slots)):
+            further = min(slots[row] + np.uint64(half), lasts[row])
+            slots[row] = max(slots[row], further * np.uint64(scores[row] <= tops[further]))
+        longest -= half
 
 
 @kernel
@@ -23,22 +35,22 @@ def locate(
     """The codes of slicings × events × rows, -1 where the scope is, and the number of entries with each code."""
     codes = np.empty((len(scopes), len(events), len(classes)), np.int32)
     counts = np.zeros(4 * len(tops), np.int64)
+    longest = np.diff(first).max()
+    slots, lasts = np.empty(_ABREAST, np.uint64), np.empty(_ABREAST, np.uint64)
     for slicing in range(len(scopes)):
         for event in range(len(events)):
-            for row in range(len(classes)):
-                if scopes[slicing, row] < 0:
-                    codes[slicing, event, row] = -1
-                    continue
-                curve, score = np.uint64(scopes[slicing, row] * len(events) + event), scores[event, row]
-                slot = np.uint64(first[curve])
-                left = np.uint64(first[curve + np.uint64(1)]) - slot
-                while left > 1:
-                    half = left >> np.uint64(1)
-                    slot += half * np.uint64(score <= tops[slot + half])
-                    left -= half
-                code = 4 * np.int64(slot) + 2 * (classes[row] != events[event]) + (score == tops[slot])
-                codes[slicing, event, row] = code
-                counts[np.uint64(code)] += 1
+            for start in range(0, len(classes), _ABREAST):
+                rows = slice(start, start + _ABREAST)
+                scope, score, actual = scopes[slicing, rows], scores[event, rows], classes[rows]
+                for row in range(len(scope)):
+                    curve = np.uint64(max(scope[row], 0) * len(events) + event)
+                    slots[row], lasts[row] = first[curve], first[curve + np.uint64(1)] - 1
+                _bisect(slots[: len(scope)], lasts, score, tops, longest)
+                for row in range(len(scope)):
+                    slot = slots[row]
+                    code = 4 * np.int64(slot) + 2 * (actual[row] != events[event]) + (score[row] == tops[slot])
+                    codes[slicing, event, start + row] = code if scope[row] >= 0 else -1
+                    counts[np.uint64(code)] += scope[row] >= 0
     return codes, counts
 
 

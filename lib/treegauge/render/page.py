@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import uuid
+from functools import cache
 from importlib.resources import files
 
 import jinja2
@@ -68,6 +69,7 @@ def _asset(name: str) -> str:
     return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
 
 
+@cache
 def _template(name: str) -> jinja2.Template:
     return jinja2.Template(
         _asset(name), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

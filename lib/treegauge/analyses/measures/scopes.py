@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from treegauge.inputs.cases import Cases
-from treegauge.results.schemas import SCHEMAS, result_table
+from treegauge.results.schemas import SCHEMAS
 
 
 def places(column: pa.ChunkedArray, labels: Sequence[str | None]) -> np.ndarray:
@@ -98,6 +97,10 @@ class Scopes:
 
 
 def labelled_table(name: str, labels: Mapping[str, pa.Array], figures: Mapping[str, np.ndarray]) -> pa.Table:
-    """A result table whose text never passes through pandas."""
-    table = result_table(name, pd.DataFrame(figures, copy=False))
-    return pa.table([labels.get(column, table[column]) for column in table.column_names], schema=SCHEMAS[name])
+    """A result table. A column that is not given is null, and so is any NaN or infinity."""
+    columns = dict(labels)
+    for column, values in figures.items():
+        finite = np.isfinite(values)
+        columns[column] = pa.array(values, mask=None if finite.all() else ~finite)
+    nulls = pa.nulls(len(next(iter(columns.values()))))
+    return pa.table([columns.get(field.name, nulls).cast(field.type) for field in SCHEMAS[name]], schema=SCHEMAS[name])
