@@ -22,7 +22,9 @@ def fitted(kind, data, response, **options):
 
 def path(kind, data, response, **options):
     found = fitted(kind, data, response, **options).cost_complexity_pruning_path(data[X], data[response], data.w)
-    return found.ccp_alphas, found.impurities
+    # Rounding in the weights makes scikit-learn split some pure nodes, and list the undoing of that as steps.
+    is_real = np.append(True, found.ccp_alphas[1:] > 1e-15)
+    return found.ccp_alphas[is_real], found.impurities[is_real]
 
 
 def matched(kind, data, response, complexity, most_leaves):
