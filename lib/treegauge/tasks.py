@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,9 @@ from treegauge.session import collect_arrow
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+_GENERATED: WeakKeyDictionary[DataFrame, tuple[Callable[[Any], Iterable[pa.RecordBatch]], Sequence[Any]]]
+_GENERATED = WeakKeyDictionary()
+
 
 @cache
 def _set_modules_aside(loaded: int) -> None:
@@ -26,6 +30,10 @@ def _set_modules_aside(loaded: int) -> None:
 
 def each_partition(frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Answer]) -> list[Answer]:
     """The answers for the partitions, in no fixed order. A UserError in a task is raised here as it is."""
+    if is_generated(frame):
+        # Its batches need not go through the JVM, which would take them apart into rows.
+        make, items = _GENERATED[frame]
+        return fan_out(frame.sparkSession, lambda item: work(iter(make(item))), items)
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         _set_modules_aside(len(sys.modules))
@@ -68,7 +76,13 @@ def generate(
             for number in batch["id"].to_pylist():
                 yield from make(items[number])
 
-    return _numbers(spark, len(items)).mapInArrow(run, schema)
+    frame = _numbers(spark, len(items)).mapInArrow(run, schema)
+    _GENERATED[frame] = make, items
+    return frame
+
+
+def is_generated(frame: DataFrame) -> bool:
+    return frame in _GENERATED
 
 
 class Leg(NamedTuple):

@@ -99,6 +99,31 @@ def test_row_order_partitions_and_buckets_change_nothing(spark):
         pd.testing.assert_frame_equal(found[name], table, rtol=1e-9)
 
 
+def test_points_that_tasks_write_are_those_of_the_result(tmp_path):
+    with in_many_buckets():
+        result = treegauge.gain(random_rows(10), response="y", score="p", by="week", quiet=True)
+    order = ["segment_value", "point_number"]
+    expected = result.to_pandas("gain").sort_values(order, ignore_index=True)
+    result.write(tmp_path).close()
+    assert len(list(tmp_path.glob("gain/*/*.parquet"))) > 1
+    stored = pd.read_parquet(tmp_path / "gain", partitioning=None).sort_values(order, ignore_index=True)
+    pd.testing.assert_frame_equal(stored, expected, check_exact=True)
+
+
+def test_scans_do_not_grow_with_classes_and_segments(spark):
+    rows_read = spark.sparkContext.accumulator(0)
+
+    def counted(batches):
+        for batch in batches:
+            rows_read.add(len(batch))
+            yield batch
+
+    frame = spark.range(0, 300, 1, 1).selectExpr("id % 3 AS y", "id / 300 AS p", "id % 7 AS a", "id % 11 AS b")
+    with in_many_buckets(300):
+        gain(frame.mapInArrow(counted, frame.schema), probability=dict.fromkeys("012", "p"), by=["a", "b"])
+    assert rows_read.value == 3 * 300
+
+
 def test_log_loss_is_scikit_learns_and_null_for_other_scores():
     rows = random_rows(7).query("0 < p < 1").assign(logit=lambda rows: np.log(rows.p / (1 - rows.p)))
     close(
