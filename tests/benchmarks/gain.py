@@ -1,7 +1,8 @@
 """The gain job beside MLlib, scikit-learn and DuckDB: python tests/benchmarks/gain.py [--rows N] [--only CASE...]
 
 Cold is the whole process. Warm is the same work again in that process, with Spark started and the libraries loaded.
-treegauge writes all its tables and the report; the others read the same file and compute only the exact AUC.
+treegauge has a 2 GiB heap, and writes all its tables and the report;
+the others read the same file and compute only the exact AUC.
 """
 
 import argparse
@@ -9,14 +10,11 @@ import json
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-
-sys.path.insert(0, str(Path(__file__).parent))
-from harness import cached, print_header, print_row, timed
+from harness import TREEGAUGE, cached, print_header, print_row, timed
 
 HEAP = {"spark.driver.memory": "2g"}
 CLASSES = 20
@@ -37,6 +35,11 @@ CASES = {
     "small": ("treegauge", "distinct", 0, {}),
     "tenfold": ("treegauge", "distinct", 10, {}),
 }
+RATIOS = [
+    ("mllib, cold", "distinct, cold"),
+    *((f"{peer}, warm", "distinct, warm") for peer in ("mllib", "sklearn", "duckdb")),
+    *(("tenfold, " + start, "distinct, " + start) for start in ("cold", "warm")),
+]
 
 
 def chunk(shape, random, start, size, rows):
@@ -94,18 +97,22 @@ def with_duckdb(path, _):
     import duckdb
 
     query = """
-        WITH points AS (SELECT p, sum(y)::DOUBLE AS events, sum(1 - y)::DOUBLE AS others FROM read_parquet(?) GROUP BY p),
+        WITH
+        points AS (SELECT p, sum(y)::DOUBLE AS events, sum(1 - y)::DOUBLE AS others FROM read_parquet(?) GROUP BY p),
         curve AS (SELECT *, sum(events) OVER (ORDER BY p DESC ROWS UNBOUNDED PRECEDING) AS hits FROM points)
         SELECT sum(others * (hits - events / 2)) / sum(events) / sum(others) FROM curve
     """
     return duckdb.execute(query, [path]).fetchone()[0]
 
 
+TOOLS = {"treegauge": with_treegauge, "mllib": with_mllib, "sklearn": with_sklearn, "duckdb": with_duckdb}
+
+
 def work(case, path, times):
     tool, _, _, options = CASES[case]
     for _ in range(times):
         started = time.perf_counter()
-        auc = globals()[f"with_{tool}"](path, options)
+        auc = TOOLS[tool](path, options)
     print(json.dumps([time.perf_counter() - started, auc]))
 
 
@@ -118,9 +125,11 @@ def main():
     arguments = parser.parse_args()
     if arguments.work:
         return work(*arguments.work[:2], int(arguments.work[2]))
-    # Numba compiles once for each machine, which is not what is measured here.
-    timed([sys.executable, __file__, "--work", "small", table("distinct", 1_000), 1])
+    # Numba compiles, and Java archives its classes, once for each machine. That is not what is measured here.
+    with tempfile.TemporaryDirectory() as output:
+        timed([*TREEGAUGE, "gain", table("distinct", 1_000), "--response", "y", "--score", "p", "--output", output])
     print_header("case", "tool", "rows", "cold, s", "warm, s", "AUC", "JVM, MiB", "largest Python process, MiB")
+    seconds = {}
     for case in arguments.only:
         tool, shape, multiple, _ = CASES[case]
         rows = arguments.rows * multiple or 1_000
@@ -129,6 +138,11 @@ def main():
         warm = "" if arguments.cold_only else json.loads(timed([*command, 2]).stdout.splitlines()[-1])[0]
         auc, python = json.loads(cold.stdout.splitlines()[-1])[1], max(cold.worker_mib, cold.driver_mib)
         print_row(case, tool, rows, cold.seconds, warm, f"{auc:.10f}", round(cold.jvm_mib), round(python))
+        seconds[f"{case}, cold"], seconds[f"{case}, warm"] = cold.seconds, warm
+    print()
+    for slower, faster in RATIOS:
+        if seconds.get(slower) and seconds.get(faster):
+            print(f"- {slower} ÷ {faster}: {seconds[slower] / seconds[faster]:.2f}")
 
 
 if __name__ == "__main__":
