@@ -1,5 +1,6 @@
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from treegauge.errors import UserError
@@ -45,6 +46,17 @@ def test_each_chart_shows_in_a_notebook(tables, name, choices, shown, absent):
     drawn = words(plot(tables, name, **choices)._repr_svg_())
     assert shown in drawn
     assert absent not in drawn
+
+
+def test_lift_bends_between_points_and_leaves_out_the_first_noise():
+    def line(frames):
+        rows = plot(made_up.run_tables("gain", frames), "lift").spec["data"]["values"]
+        return np.array([(row["x"], row["y"]) for row in rows if row["line"] == 0]).T
+
+    # Every event is in the first fifth, so half of the cases have a lift of 2.
+    assert np.interp(50, *line(made_up.curve([0.9, 0.1], [20, 80], [20, 0]))) == pytest.approx(2)
+    x, lift = line(made_up.curve(np.linspace(1, 0, 100), [1] + [100] * 99, [1] * 100))
+    assert x.min() >= 1 and lift.max() < 2
 
 
 def test_a_chart_is_saved_in_the_format_that_its_name_asks_for(tmp_path):

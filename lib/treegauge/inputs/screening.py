@@ -58,7 +58,10 @@ class Screening:
             raise UserError("There are no usable rows: the input is empty, or --where keeps none of it.")
         if not rows_by_state[0]:
             raise UserError(f"There are no usable rows: {reasons}. Check the columns named, and any --where.")
-        return f"Left out {_rows(sum(rows for _, rows in found))}: {reasons}." if found else None
+        if not found:
+            return None
+        why = f": {reasons}" if len(found) > 1 else f" with {found[0][0].wording}"
+        return f"Left out {_rows(sum(rows for _, rows in found))}{why}."
 
     def release(self) -> None:
         if self.persisted:

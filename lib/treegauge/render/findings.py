@@ -32,7 +32,8 @@ def title(run: Run) -> str:
 def subject(run: Run) -> str:
     """What was analysed."""
     read, used = run.record["rows_read"], run.record["rows_used"]
-    source = f" of {label(run.record['source'], 160)}" if run.record["source"] else ""
+    article = "a " if run.record["source"] in ("pandas DataFrame", "Spark DataFrame") else ""
+    source = f" of {article}{label(run.record['source'], 160)}" if run.record["source"] else ""
     if used == read:
         return f"Used all {counted(read, 'row')}{source}."
     return f"Used {used:,} of the {counted(read, 'row')}{source}; {read - used:,} left out."

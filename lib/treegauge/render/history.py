@@ -6,7 +6,7 @@ from datetime import datetime
 import pyarrow.compute as pc
 
 from treegauge.render.charts.chart import Chart
-from treegauge.render.charts.shapes import Line, Point, line_chart, measure, metric_axis
+from treegauge.render.charts.shapes import Line, Point, line_chart, metric_axis, time_axis
 from treegauge.render.findings import event_name, headlines
 from treegauge.render.run import Figures, Run, figures_of, in_headline_order, look_up
 from treegauge.render.sheets import Sheet
@@ -85,9 +85,7 @@ class History:
             )
             for past in self.runs
         ]
-        span = (self.runs[-1].finished_at - self.runs[0].finished_at).days
-        clock = "%H:%M:%S" if span < 1 else "%d %b %H:%M" if span < 5 else "%d %b %Y"
-        x = measure("Finished (UTC)", type="utc", ticks={"format": clock, "tickCount": 4}) | {"type": "temporal"}
+        x = time_axis("Finished (UTC)", (self.runs[-1].finished_at - self.runs[0].finished_at).total_seconds())
         y = metric_axis(metric)
         notes = [
             "The band is the 95% interval." if any(point.lower is not None for point in points) else "",

@@ -7,7 +7,7 @@ from treegauge.render.findings import event_name, validation_name
 from treegauge.render.outline import Outline
 from treegauge.render.run import Row, Run
 from treegauge.render.segments import Segments
-from treegauge.render.wording import METRIC_TERMS, fixed, label, left_out, metric_value, number, percent, share
+from treegauge.render.wording import METRIC_TERMS, amount, fixed, label, left_out, metric_value, number, percent, share
 
 _LONGEST_SQL = 3_000
 
@@ -26,8 +26,8 @@ class Sheet:
 
 _CURVE_COLUMNS: dict[str, Callable[[Row], str]] = {
     "Threshold": lambda row: number(row["threshold"]),
-    "Cases": lambda row: number(row["cases"]),
-    "Events": lambda row: number(row["events"]),
+    "Cases": lambda row: amount(row["cases"]),
+    "Events": lambda row: amount(row["events"]),
     "Event rate": lambda row: share(row["events"], row["cases"]),
     "Cum. cases": lambda row: percent(row["cum_data_pct"]),
     "Gain": lambda row: percent(row["gain_pct"]),

@@ -74,7 +74,13 @@ def number(value: float | None) -> str:
 
 
 def fixed(value: float | None, digits: int) -> str:
-    return ABSENT if value is None else f"{value:z,.{digits}f}"
+    # Two ways to one figure may differ in the last bit, and must not round apart.
+    return ABSENT if value is None else f"{float(f'{value:.12g}'):z,.{digits}f}"
+
+
+def amount(cases: float | None) -> str:
+    """Weights, and ties shared among quantiles, give parts of a case."""
+    return number(cases if cases is None else round(cases, 1) if cases >= 1 else float(f"{cases:.2g}"))
 
 
 def percent(value: float | None, digits: int = 1) -> str:
@@ -94,6 +100,8 @@ def metric_value(metric: str, value: float | None) -> str:
         return share(value)
     if metric in ("auc", "auc_lower", "auc_upper", "ks", "relative_cost"):
         return fixed(value, 3)
+    if metric in ("log_loss", "brier") and (value or 0) >= 0.01:
+        return fixed(value, 4)
     return fixed(value, 2) if metric == "top_decile_lift" else number(value)
 
 
@@ -101,8 +109,8 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M} UTC"
 
 
-def counted(amount: int, one: str, many: str | None = None) -> str:
-    return f"{amount:,} {one if amount == 1 else many or one + 's'}"
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def left_out(shown: int, total: int, which: str, table: str) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from treegauge.render.charts.chart import PALETTE, Chart
-from treegauge.render.charts.shapes import Entry, Line, Point, line_chart, measure, row_chart
+from treegauge.render.charts.chart import PALETTE, Chart, Spec
+from treegauge.render.charts.shapes import Entry, Line, Point, line_chart, measure, row_chart, time_axis
 from treegauge.render.findings import event_name, ranked_predictors, validation_name
-from treegauge.render.run import Run
+from treegauge.render.run import Row, Run
 from treegauge.render.wording import fixed, label, left_out, number, share
 
 MOST_PREDICTORS = 25
@@ -36,7 +36,7 @@ def importance(run: Run, validation: str | None = None, top: int = MOST_PREDICTO
         "Green bars are groups, shuffled together." if any(entry.colour != PALETTE[0] for entry in entries) else "",
         left_out(top, len(ranked), "the leading {}", "importance"),
     ]
-    x = measure("Relative importance (the leader is 100)", nice=False, domain={"unionWith": [0, 100]})
+    x = measure("Relative importance (the top predictor is 100)", nice=False, domain={"unionWith": [0, 100]})
     return Chart(
         f"Importance ({validation_name(run, ranked[0]['validation']).lower()})",
         " ".join(filter(None, notes)),
@@ -80,14 +80,29 @@ def dependence(run: Run, predictor: str, event: str | None = None) -> Chart | No
         lines = []
         for (class_label, found), colour in zip(by_event.items(), PALETTE, strict=False):
             legend = label(class_label, 20) if len(events) > 1 else ""
-            pairs = sorted(
-                (row["predictor_value"], row["prediction"]) for row in found if row["predictor_value"] is not None
-            )
-            points = [Point(x, y, f"{name} = {number(x)}\n{legend or 'Prediction'}\t{written(y)}") for x, y in pairs]
+            points = [
+                Point(
+                    row["predictor_value"] * (1 if row["predictor_level"] is None else 1000),
+                    row["prediction"],
+                    f"{name} = {row['predictor_level'] or format(row['predictor_value'], '.8g')}\n"
+                    f"{legend or 'Prediction'}\t{written(row['prediction'])}",
+                )
+                for row in sorted(found, key=lambda row: row["predictor_value"])
+            ]
             lines.append(Line(legend, points, colour))
-        spec, shown = line_chart(lines, measure(name, zero=False, nice=False), scale, height=190), len(lines)
+        spec, shown = line_chart(lines, _predictor_axis(name, first), scale, height=190), len(lines)
 
     about = f" of {event_name(run, events[0])}" if events[0] is not None and shown == 1 else ""
     note = f"The mean prediction{about} if every row had this value. "
     note += left_out(shown, len(events), "the largest {} classes" if shown > 1 else "{} class", "dependence")
     return Chart(f"Dependence on {name}", note.strip(), spec)
+
+
+def _predictor_axis(name: str, rows: list[Row]) -> Spec:
+    """A date or time has its seconds as the value, and its text as the level."""
+    values = [row["predictor_value"] for row in rows]
+    if rows[0]["predictor_level"] is not None:
+        return time_axis(name, max(values) - min(values))
+    # Four digits may be a year, which takes no comma.
+    plain = min(values) >= 1_000 and max(values) < 10_000
+    return measure(name, zero=False, nice=False, ticks={"format": "~f"} if plain else None)

@@ -1,5 +1,10 @@
 """How well the cases are ranked: gain, lift, ROC and calibration, for all cases and by segment."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
 from treegauge.render.charts.chart import PALETTE, Chart
 from treegauge.render.charts.shapes import (
     Entry,
@@ -20,6 +25,7 @@ from treegauge.render.segments import Segments
 from treegauge.render.wording import METRIC_TERMS, fixed, label, metric_value, number, percent, share
 
 MOST_SEGMENT_CURVES = 6
+_FEW_POINTS, _FIRST_LIFT_PCT = 30, 1.0
 
 _CASES = percentage("Cases, the most likely first", domain=[0, 100])
 _EVENTS = percentage("Events found", domain=[0, 100])
@@ -43,8 +49,14 @@ def lift(run: Run, event: str, curves: Curves) -> Chart | None:
     chosen = _by_validation(run, event, curves)
     if not chosen:
         return None
-    lines = [*_lines(run, chosen, "cum_data_pct", "cum_lift"), guide("Random", (0, 1), (100, 1))]
+    # The lift of the very first cases is noise, and would set the scale.
+    steady = {
+        name: [row for row in rows if len(rows) <= _FEW_POINTS or row["cum_data_pct"] >= _FIRST_LIFT_PCT]
+        for name, rows in chosen.items()
+    }
+    lines = [*_lines(run, steady, "cum_data_pct", "cum_lift"), guide("Random", (0, 1), (100, 1))]
     note = "How many times more events the top cases hold than a random choice would."
+    note += f" From the top {_FIRST_LIFT_PCT:g}% on." if steady != chosen else ""
     return Chart(f"Lift, {event_name(run, event)}", note, line_chart(lines, _CASES, measure("Cumulative lift")))
 
 
@@ -159,8 +171,21 @@ def _lines(run: Run, curves: dict[str, list[Row]], x: str, y: str) -> list[Line]
 
 def _line(run: Run, name: str, rows: list[Row], x: str, y: str, colour: str) -> Line:
     points = [Point(row[x], row[y], _hover(run, name, row)) for row in rows]
+    if y != "cum_lift":
+        return Line(name, [Point(0, 0), *points], colour)
     # The cases at the first threshold are tied, so any part of them has their lift.
-    return Line(name, [Point(0, rows[0][y] if y == "cum_lift" else 0), *points], colour)
+    start = [Point(0, rows[0][y])] if rows[0]["point_number"] == 1 else []
+    return Line(name, [*start, *_bent(points)], colour)
+
+
+def _bent(points: list[Point]) -> Iterator[Point]:
+    """Among tied cases gain rises in a straight line, so lift, which is gain over x, follows a curve."""
+    yield points[0]
+    for before, point in pairwise(points):
+        xs, lifts = np.array([before[:2], point[:2]]).T
+        between = np.arange(xs[0] + 1, xs[1] - 0.5)
+        yield from map(Point, between.tolist(), (np.interp(between, xs, xs * lifts) / between).tolist())
+        yield point
 
 
 def _hover(run: Run, name: str, point: Row) -> str:

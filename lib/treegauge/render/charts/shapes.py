@@ -58,6 +58,12 @@ def percentage(title: str, **scale: Any) -> Spec:
     return measure(title, ticks={"labelExpr": "datum.label + '%'"}, **scale)
 
 
+def time_axis(title: str, seconds: float) -> Spec:
+    """For milliseconds since 1970 that span so many seconds."""
+    clock = "%H:%M:%S" if seconds < 86_400 else "%d %b %H:%M" if seconds < 5 * 86_400 else "%d %b %Y"
+    return measure(title, type="utc", ticks={"format": clock, "tickCount": 4}) | {"type": "temporal"}
+
+
 def metric_axis(metric: str) -> Spec:
     return measure(METRIC_TERMS[metric].name, zero=False, ticks={"format": "~%"} if metric in SHARES else None)
 
@@ -69,9 +75,9 @@ def layered(layers: list[Spec], rows: list[Any], names: list[str], height: Any, 
 
 def line_chart(lines: list[Line], x: Spec, y: Spec, height: int = 250) -> Spec:
     drawn = [[point for point in line.points if point.x is not None and point.y is not None] for line in lines]
+    seen = [int(sum(bool(point.hover) for point in points) <= _MOST_VISIBLE_DOTS) for points in drawn]
     rows = [
-        {**point._asdict(), "line": place, "order": order, "colour": lines[place].colour}
-        | {"seen": int(len(points) <= _MOST_VISIBLE_DOTS)}
+        {**point._asdict(), "line": place, "order": order, "colour": lines[place].colour, "seen": seen[place]}
         # The first line is the one that matters most, so it is drawn last, on top.
         for place, points in reversed(list(enumerate(drawn)))
         for order, point in enumerate(points)
@@ -122,7 +128,7 @@ def row_chart(entries: list[Entry], x: Spec, *, bars: bool, reference: float | N
     axis = {"labelExpr": NAME, "title": None, "labelLimit": 0, "labelColor": INK}
     y = {"field": "row", "type": "ordinal", "scale": {"domain": list(range(len(rows)))}}
     y["axis"] = {**axis, "ticks": False, "domain": False, "labelPadding": 6, "grid": not bars}
-    x = x if bars else x | {"scale": x["scale"] | {"padding": 10, "nice": False}}
+    x = x if bars else x | {"scale": x["scale"] | {"padding": 16, "nice": False}}
     mark = {"type": "bar", "size": 14} if bars else {"type": "circle", "size": 70, "opacity": 1}
     layers: list[Spec] = [{"mark": mark, "encoding": {"x": {"field": "value", **x}, "y": y, "fill": _FILL, **HOVER}}]
     if any(entry.lower is not None for entry in entries):
