@@ -26,16 +26,17 @@ JOBS = {
     "forest": f"{{data}}/customers.parquet {_ABOUT} --id customer_id --trees 20 --dependence 1 --test-fraction 0.2"
     " --save-model --save-predictions",
     "tree": "{data}/customers.csv --response minutes --exclude customer_id --folds 3",
+    "tree-classes": f"{{data}}/customers.parquet {_ABOUT} --id customer_id --test-fraction 0.3 --save-predictions",
     "importance": f"{{data}}/customers.parquet {_ABOUT} {_MODEL}",
     "score": f"{{data}}/customers.csv {_MODEL} --keep region",
 }
 
 
 def arguments(job, data, out, *more):
-    """`score` writes beside the others' output."""
+    """A run is named for its job, then anything after a dash. `score` writes beside the others' output."""
     words = [word.format(data=data, out=out) for word in shlex.split(JOBS[job])]
     where = ["--output", f"{out}-scores"] if job == "score" else ["--output", str(out), "--run-id", job]
-    return [job, *words, *where, *map(str, more)]
+    return [job.partition("-")[0], *words, *where, *map(str, more)]
 
 
 def every_job(data, out, *more):

@@ -15,7 +15,6 @@ import pytest
 from .support import (
     BIN,
     DRIVE,
-    JOBS,
     ROOT,
     TREEGAUGE,
     arguments,
@@ -74,7 +73,7 @@ def connect_server(tmp_path_factory):
 
 
 def test_each_job_has_a_file_for_spark_submit(reference, tmp_path):
-    for job in JOBS:
+    for job in ("gain", "tree", "forest", "importance", "score"):
         assert f"usage: treegauge {job} " in run([sys.executable, ROOT / f"jobs/{job}.py", "--help"], tmp_path)[0]
     submit = ["spark-submit", "--master", "local[1]", "--properties-file", ROOT / "conf/spark-defaults.conf"]
     submit += ["--driver-java-options", f"-Dlog4j.configurationFile={ROOT}/conf/log4j2.properties"]

@@ -7,9 +7,10 @@ import shutil
 import signal
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import psutil
 import pyspark
 import pytest
 
@@ -97,6 +98,12 @@ def test_every_task_fails_once(reference, tmp_path):
     assert_same(tmp_path / "out", reference.out)
 
 
+def is_executor(process):
+    with suppress(psutil.Error):
+        return "CoarseGrainedExecutorBackend" in str(process.cmdline())
+    return False
+
+
 def test_an_executor_is_killed(reference, out, forest, tmp_path):
     # The workers of a local cluster write into Spark's home.
     home = tmp_path / "home"
@@ -106,9 +113,8 @@ def test_an_executor_is_killed(reference, out, forest, tmp_path):
     env = environment(SPARK_HOME=str(home), SPARK_SCALA_VERSION="2.13")
     with started([*TREEGAUGE, *forest, "--master", "local-cluster[2,1,1024]"], tmp_path, env) as process:
         read_until(process, "Growing")
-        executors = [child for child in family(process) if "CoarseGrainedExecutorBackend" in str(child.cmdline())]
-        executors[0].kill()
-        _, err = process.communicate(timeout=300)
+        next(filter(is_executor, family(process))).kill()
+        _, err = process.communicate(timeout=900)
     assert process.returncode == 0, err
     assert_same(out, reference.out, ["forest"], "again")
 

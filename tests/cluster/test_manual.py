@@ -46,13 +46,16 @@ def test_every_column_is_described(table):
 
 def test_the_queries_give_the_same_rows_in_duckdb_and_spark(spark, reference):
     blocks = [block.replace("'out/", f"'{reference.out}/") for block in examples("results.md", "sql")]
+    duck_views, spark_views, *queries, catalog = blocks
     duck, session = duckdb.connect(), spark.newSession()
-    duck.execute(blocks[0])
-    for statement in blocks[1].split(";")[:-1]:
+    duck.execute(duck_views)
+    for statement in (spark_views + catalog).split(";")[:-1]:
         session.sql(statement)
-    for query in blocks[2:]:
+    for query in queries:
         rows = duck.sql(query).fetchall()
         assert rows and rows == [tuple(row) for row in session.sql(query).collect()]
+    listed = session.sql("SELECT * FROM treegauge_metrics WHERE run = 'tree'").drop("run").collect()
+    assert listed and set(listed) == set(session.sql("SELECT * FROM metrics WHERE run_id = 'tree'").collect())
 
 
 def test_the_python_example(reference, tmp_path):
