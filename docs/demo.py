@@ -13,8 +13,8 @@ import treegauge
 OUT = Path(sys.argv[1] if len(sys.argv) > 1 else "out/demo")
 QUERY = f"""
 SELECT run_id, job, response, validation, metric, round(estimate, 4) AS estimate
-FROM read_parquet('{OUT}/metrics/*/*.parquet', hive_partitioning = false)
-JOIN read_parquet('{OUT}/runs/*/*.parquet', hive_partitioning = false) USING (run_id)
+FROM read_parquet('{OUT}/metrics/*/*.parquet', hive_partitioning = false) AS metrics
+JOIN read_parquet('{OUT}/runs/*/*.parquet', hive_partitioning = false) AS runs USING (run_id)
 WHERE metric IN ('auc', 'r2') AND segment_column IS NULL
 ORDER BY finished_at, validation
 """
