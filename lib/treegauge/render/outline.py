@@ -52,7 +52,8 @@ class Outline:
         if not classes:
             return f"predicts {number(node['prediction'])}"
         shown = classes.get(self.run.lead_event or "") or max(classes.values(), key=lambda row: row["cases"] or 0)
-        return f"{share(shown['probability'])} are {label(shown['class_label'], most)}"
+        name = label(shown["class_label"], most)
+        return f"{share(shown['probability'])} are {'class ' * name.isdigit()}{name}"
 
     def kind(self, node: Row) -> str:
         if node["terminal_node"] is not None:

@@ -109,10 +109,15 @@ def leaves_sheet(outline: Outline, most: int) -> Sheet:
         "Rule": outline.path,
         "Cases": lambda leaf: number(leaf["cases"]),
     }
+    notes = [left_out(most, len(outline.leaves), "the {} largest leaves", "nodes")]
     if training:
-        columns["Training"] = lambda leaf: outline.outcome(leaf, training[leaf["node_id"]])
+        run = outline.run
+        of_event = "" if run.lead_event is None else f", {event_name(run, run.lead_event)}"
+        columns[f"Training{of_event}"] = lambda leaf: _outcome(outline, leaf, training[leaf["node_id"]])
         if test:
-            columns["Test"] = lambda leaf: _test_outcome(outline, leaf, test[leaf["node_id"]])
+            columns[f"Test{of_event}"] = lambda leaf: _outcome(outline, leaf, test[leaf["node_id"]])
+        if run.settings.get("priors") != "data" or run.settings.get("costs"):
+            notes.insert(0, "Priors and costs weigh the classes, so a leaf need not predict its commonest one.")
         columns["Predicts"] = lambda leaf: label(leaf["predicted_class"], 30)
     else:
         columns["Predicts"] = lambda leaf: number(leaf["prediction"])
@@ -121,7 +126,7 @@ def leaves_sheet(outline: Outline, most: int) -> Sheet:
         "Leaves and their rules",
         list(columns),
         [[cell(leaf) for cell in columns.values()] for leaf in leaves],
-        left_out(most, len(outline.leaves), "the {} largest leaves", "nodes"),
+        " ".join(notes).strip(),
         wordy=(0, 1),
         sql=[
             rule if len(rule) <= _LONGEST_SQL else "-- Too long to show: see the rule column of the nodes table."
@@ -130,5 +135,8 @@ def leaves_sheet(outline: Outline, most: int) -> Sheet:
     )
 
 
-def _test_outcome(outline: Outline, leaf: Row, classes: dict[str, Row]) -> str:
-    return outline.outcome(leaf, classes) if any(row["cases"] for row in classes.values()) else "no rows"
+def _outcome(outline: Outline, leaf: Row, classes: dict[str, Row]) -> str:
+    if not any(row["cases"] for row in classes.values()):
+        return "no rows"
+    event = classes.get(outline.run.lead_event or "")
+    return share(event["probability"]) if event else outline.outcome(leaf, classes)

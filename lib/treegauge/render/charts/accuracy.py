@@ -94,7 +94,8 @@ def pruning(run: Run) -> Chart | None:
     if most > 40:
         steps = [step * 10**power for power in range(9) for step in (1, 2, 5) if step * 10**power <= most]
         x = measure("Leaves (log scale)", type="log", nice=False, ticks={"values": steps, "format": ",d"})
-    y = measure("Expected cost" if run.table("node_classes").num_rows else "Mean error", zero=False)
+    error = f"Mean {run.settings.get('criterion') or 'squared'} error"
+    y = measure("Expected cost" if run.table("node_classes").num_rows else error, zero=False)
     note = f"{note} {left_out(len(shown), len(rows), '{} candidates', 'pruning')}".strip()
     return Chart("Pruning", note, line_chart(lines, x, y))
 

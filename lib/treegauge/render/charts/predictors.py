@@ -31,7 +31,7 @@ def importance(run: Run, validation: str | None = None, top: int = MOST_PREDICTO
     notes = [
         "How much accuracy is lost when a predictor is shuffled."
         if permuted
-        else "How much a predictor improves the splits, as a stand-in too.",
+        else "How much a predictor improves the splits, counting those where it is a surrogate.",
         "Lines span two standard errors each way." if any(entry.lower is not None for entry in entries) else "",
         "Green bars are groups, shuffled together." if any(entry.colour != PALETTE[0] for entry in entries) else "",
         left_out(top, len(ranked), "the leading {}", "importance"),
