@@ -1,16 +1,39 @@
 """Input, output and the work folder on S3: a moto server on this machine, which Spark has no connector for."""
 
+import json
 import sys
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyarrow import fs
+from deltalake import write_deltalake
+from pyarrow import csv, fs
 
 from .support import DRIVE, JOBS, TREEGAUGE, arguments, assert_same, environment, every_job, run, snapshot
 
 pytestmark = pytest.mark.cluster
 
 SECRET = "dummy-secret-of-the-store"
+
+# The JVM and its workers take the endpoint from their environment, so they need a process of their own.
+READER = """
+import json, sys
+from treegauge.errors import UserError
+from treegauge.inputs.formats import columnar, text
+from treegauge.inputs.sources import open_source
+from treegauge.session import collect_arrow, open_session
+from treegauge.settings.reading import Reading
+
+spark = open_session("local[2]", None, {"spark.driver.memory": "1g"})
+for location in sys.argv[1:]:
+    for columnar.SMALL_BYTES in (1 << 20, 0):
+        text.SMALL_BYTES = columnar.SMALL_BYTES
+        try:
+            source = open_source(spark, location, Reading())
+            print(json.dumps([source.name, collect_arrow(source.frame).sort_by("n").to_pydict()]))
+        except UserError as error:
+            print(json.dumps([str(error), None]))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +55,7 @@ def env(endpoint):
         AWS_REGION="us-east-1",
         AWS_DEFAULT_REGION="us-east-1",
         AWS_EC2_METADATA_DISABLED="true",
+        AWS_ALLOW_HTTP="true",
     )
 
 
@@ -80,3 +104,24 @@ def test_secrets_reach_no_result_and_no_log(reference, store, env, endpoint, tmp
     [report] = tmp_path.glob("out/files/*/report.html")
     shown = str([*logs, pq.read_table(runs, partitioning=None).to_pylist(), report.read_text()])
     assert "s3://***@store/data/customers.csv" in shown and SECRET not in shown
+
+
+def test_every_way_to_name_files_on_s3(store, env, tmp_path):
+    table = pa.table({"n": list(range(100)), "label": ["a", "b"] * 50})
+    for folder in ("parts", "text"):
+        (tmp_path / folder).mkdir()
+    for start in (0, 50):
+        pq.write_table(table.slice(start, 50), tmp_path / f"parts/{start}.parquet")
+        csv.write_csv(table.slice(start, 50), tmp_path / f"text/{start}.csv")
+    write_deltalake(tmp_path / "delta", table)
+    write_deltalake(tmp_path / "delta", table, mode="overwrite")
+    for path, content in snapshot(tmp_path).items():
+        with store.open_output_stream(f"store/{path}") as file:
+            file.write(content)
+
+    present = ["s3a://store/parts", "s3://store/text/*.csv", "s3://store/delta", f"s3://dummy:{SECRET}@store/text"]
+    out, err = run([sys.executable, "-c", READER, *present, "s3a://store/absent.csv"], tmp_path, env)
+    answers = [json.loads(line) for line in out.splitlines()]
+    assert [values for _, values in answers] == [table.to_pydict()] * 2 * len(present) + [None, None]
+    assert answers[-1][0].startswith("There is no file at s3a://store/absent.csv")
+    assert SECRET not in out + err
