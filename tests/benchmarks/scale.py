@@ -1,0 +1,73 @@
+"""Large tables under a 2 GiB heap: python tests/benchmarks/scale.py [--only CASE...]
+
+It prints the whole process's time, the peaks of memory and each stage's time. `one` and `two` are single-core executors
+in processes of their own, timed after a small run has started them. The largest table needs 35 GB of free disk.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+
+from harness import friedman, print_header, print_row, timed
+
+EXECUTORS = "local-cluster[{},1,2048]"
+# The job, rows, predictors and options.
+CASES = {
+    "forest-3m": ("forest", 3_000_000, 30, {"trees": 4, "bag_size": 1.0}),
+    "forest-30m": ("forest", 30_000_000, 30, {"trees": 4, "bag_size": 1.0}),
+    "forest-30m-capped": ("forest", 30_000_000, 30, {"trees": 20}),
+    "forest-3m-small-tasks": ("forest", 3_000_000, 30, {"trees": 4, "bag_size": 1.0, "task_rows": 100_000}),
+    "tree-3m": ("tree", 3_000_000, 30, {}),
+    "tree-30m": ("tree", 30_000_000, 30, {}),
+    "forest-wide": ("forest", 20_000, 10_000, {"trees": 30}),
+    "tree-wide": ("tree", 20_000, 10_000, {}),
+    "one": ("forest", 200_000, 30, {"master": EXECUTORS.format(1)}),
+    "two": ("forest", 200_000, 30, {"master": EXECUTORS.format(2)}),
+}
+
+
+def work(case, path):
+    import treegauge
+    from treegauge.progress import Progress
+
+    (job, _, _, options), stages, stage = CASES[case], {}, Progress.stage
+
+    @contextmanager
+    def clocked(progress, name):
+        started = time.perf_counter()
+        with stage(progress, name):
+            yield
+        stages[name] = stages.get(name, 0) + time.perf_counter() - started
+
+    options = options | {"response": "y", "quiet": True, "conf": {"spark.driver.memory": "2g"}}
+    if "master" in options:
+        treegauge.forest(friedman(3_000, 30), **options).close()
+    Progress.stage = clocked
+    with tempfile.TemporaryDirectory() as output, getattr(treegauge, job)(path, output=output, **options) as result:
+        r2 = result.to_pandas("metrics").query("metric == 'r2' and validation != 'training'").estimate.iloc[0]
+    print(json.dumps([r2, stages]))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.work:
+        return work(*arguments.work)
+    print_header("case", "rows", "predictors", "s", "in stages, s", "R²", "JVM, MiB", "worker", "driver", "stages")
+    for case in arguments.only:
+        _, rows, predictors, _ = CASES[case]
+        command = [sys.executable, __file__, "--work", case, friedman(rows, predictors)]
+        timing = timed(command, {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"})
+        r2, stages = json.loads(timing.stdout.splitlines()[-1])
+        peaks = map(round, (timing.jvm_mib, timing.worker_mib, timing.driver_mib))
+        each = ", ".join(f"{name} {seconds:.1f}" for name, seconds in stages.items())
+        print_row(case, rows, predictors, timing.seconds, sum(stages.values()), f"{r2:.4f}", *peaks, each)
+
+
+if __name__ == "__main__":
+    main()
