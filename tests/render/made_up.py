@@ -43,7 +43,7 @@ def store(tables, output):
     for name, table in tables.items():
         folder = output / name / f"run={run_id}"
         folder.mkdir(parents=True)
-        pq.write_table(table, folder / "part.parquet")
+        pq.write_table(table, folder / "part.parquet", row_group_size=250)
 
 
 def joined(*parts):

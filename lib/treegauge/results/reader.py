@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow.dataset import ParquetFileFormat
 
 from treegauge.errors import UserError, suggestion
 from treegauge.results.schemas import FORMAT_VERSION, SCHEMAS
@@ -35,7 +36,11 @@ def read_folder(folder: Place, where: pc.Expression | None = None) -> pa.Table:
         with file.open() as opened:
             stored = pq.ParquetFile(opened, pre_buffer=False, buffer_size=1 << 20)
             parts.append(stored.schema_arrow.empty_table())
-            for batch in stored.iter_batches():
+            groups = list(range(stored.num_row_groups))
+            if where is not None and len(groups) > 1:
+                # Their statistics rule most row groups out.
+                groups = [group.id for group in ParquetFileFormat().make_fragment(opened).subset(where).row_groups]
+            for batch in stored.iter_batches(row_groups=groups) if groups else ():
                 rows = pa.Table.from_batches([batch])
                 parts.append(rows if where is None else rows.filter(where))
     if not parts:
