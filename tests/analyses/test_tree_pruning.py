@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from tests.analyses.tree_support import figures, grow, leaves, numbers, table
+from tests.analyses.tree_support import figures, grow, leaves, mixed, numbers, table
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -144,3 +144,12 @@ def test_twoing_parts_the_classes_into_two_even_groups():
     for criterion, first in ("gini", "a = true"), ("twoing", "b = true"):
         options = {"criterion": criterion, "priors": "data", "max_depth": 1, "no_validation": True}
         assert first in set(table(grow(data, response="label", predictors=X, **options), "nodes").condition)
+
+
+def test_a_fold_is_judged_as_its_own_test_set_would_be():
+    """Folds' trees walk codes and a test set is walked on values: here with missing values and levels."""
+    data = mixed(900).assign(part=lambda rows: rows.row % 2)
+    options = {"response": "y", "exclude": ["label", "part"], "id": "row", "max_depth": 2, "leaves": 4, "surrogates": 0}
+    halves = [grow(data, test_where=f"part = {part}", **options) for part in (0, 1)]
+    folded = grow(data, fold="part", **options)
+    assert figures(folded, "kfold").mse == pytest.approx(np.mean([figures(half, "test").mse for half in halves]))

@@ -62,8 +62,8 @@ class TreeSettings(Growing):
     )
     surrogates: int = option(10, "stand-in splits per node, for missing values and importance", ge=0, le=1_000)
     max_depth: int | None = option(None, "the most splits from the root to a leaf", ge=0, lt=2**31)
-    min_split: int = option(10, "the smallest node to split", ge=2)
-    min_leaf: int = option(3, "the smallest leaf", ge=1)
+    min_split: int = option(10, "the smallest node to split", ge=2, lt=2**31)
+    min_leaf: int = option(3, "the smallest leaf", ge=1, lt=2**31)
     max_bins: int = option(limits.BINS, "split exactly up to this many distinct values", ge=2, le=limits.BINS)
 
     @model_validator(mode="after")

@@ -50,8 +50,21 @@ class Scale(NamedTuple):
         trees, edges = with_thresholds([tree], [self.thresholds(grown)], len(self.starts) - 1)
         return trees[0], edges
 
+    def on_codes(self, grown: Grown, priced: Priced) -> Tree:
+        """It sends the training rows where `on_values` would, since the codes were made from their values."""
+        tree, thresholds = grown.tree._replace(value=priced.value, cut=grown.tree.cut.copy()), self.thresholds(grown)
+        inner = np.flatnonzero(tree.left)
+        for place in np.unique(tree.predictor[inner]).tolist():
+            values = self.values[self.starts[place] : self.starts[place + 1]]
+            if len(values) and not np.isnan(values[0]):
+                splits = inner[tree.predictor[inner] == place]
+                tree.cut[splits] = np.searchsorted(values, thresholds[splits], "right") - 1
+        return tree
+
 
 class Full(NamedTuple):
+    """A fold's tree meets only training rows, and so walks their codes. The main tree walks the test rows' values."""
+
     tree: Tree
     prunings: Prunings
     labels: np.ndarray
@@ -59,9 +72,9 @@ class Full(NamedTuple):
     edges: list[np.ndarray]
 
     @classmethod
-    def of(cls, grown: Grown, pricing: Pricing, scale: Scale) -> "Full":
+    def of(cls, grown: Grown, pricing: Pricing, scale: Scale, is_of_fold: bool) -> "Full":
         priced = pricing.price(grown)
-        tree, edges = scale.on_values(grown, priced)
+        tree, edges = (scale.on_codes(grown, priced), [np.empty(0)]) if is_of_fold else scale.on_values(grown, priced)
         return cls(tree, prune(tree.left, priced.cost), priced.labels, priced.losses, edges)
 
     def write(self, folder: Place) -> str:
@@ -83,10 +96,10 @@ class Full(NamedTuple):
             np.searchsorted(own.complexity, complexity, "right") - 1, np.searchsorted(-own.leaves, -leaves)
         )
 
-    def reached(self, blocks: Blocks, values: np.ndarray, step: int) -> np.ndarray:
+    def reached(self, blocks: Blocks, matrix: np.ndarray, step: int) -> np.ndarray:
         """The leaf that each row reaches in one of its prunings."""
         tree = self.tree._replace(left=self.tree.left * (self.prunings.step > step))
-        return Ensemble(blocks.predictors, None, self.edges, "mean", [InMemory([tree])]).leaves(values)
+        return Ensemble(blocks.predictors, None, self.edges, "mean", [InMemory([tree])]).leaves(matrix)
 
 
 def write_arrays(folder: Place, arrays: Iterable[np.ndarray]) -> str:

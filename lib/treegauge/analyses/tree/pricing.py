@@ -17,8 +17,8 @@ from treegauge.settings.jobs import TreeSettings
 
 _OF_CLASSES = {"gini": GINI, "entropy": ENTROPY, "twoing": TWOING, "probability": GINI}
 _OF_NUMBERS = {"squared": SQUARED, "absolute": ABSOLUTE}
-# Past this range, or below its inverse, the fourth powers behind a standard error leave the doubles.
-_WIDEST_RESPONSE = 1e70
+# Past this, or in a range below its inverse, the fourth powers behind a standard error leave the doubles.
+_LARGEST_RESPONSE = 1e70
 
 
 class Priced(NamedTuple):
@@ -64,10 +64,10 @@ class Pricing:
                 "Leave it out, or add --task classification."
             )
         low, high = map(float, cases.response_range or (0, 0))
-        if low < high and not 1 / _WIDEST_RESPONSE < high - low < _WIDEST_RESPONSE:
+        if (is_vast := max(-low, high) > _LARGEST_RESPONSE) or 0 < high - low < 1 / _LARGEST_RESPONSE:
             raise UserError(
                 f"--response {settings.response!r} runs from {low:g} to {high:g}, too "
-                f"{'wide' if high - low > 1 else 'narrow'} a range for its errors to be summed. Give it in other units."
+                f"{'large' if is_vast else 'narrow'} for its errors to be summed. Give it in other units."
             )
         return cls(settings.criterion or "squared", None, np.ones((1, 1)))
 

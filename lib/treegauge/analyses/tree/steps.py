@@ -98,7 +98,7 @@ def _keep(
     """In a task: the file of each tree that has held-out rows, and the main tree's candidates."""
     scale, kept = Scale(*read_arrays(blocks.folder, scale_name)), []
     for number, grown in trees:
-        full = Full.of(grown, pricing, scale)
+        full = Full.of(grown, pricing, scale, is_of_fold=number > 0)
         candidates = None if number else Candidates.of(full.tree.left, full.prunings, len(blocks.classes), leaves)
         kept.append((full.write(blocks.folder) if number in judged else None, candidates))
     return kept

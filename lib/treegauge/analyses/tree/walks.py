@@ -59,11 +59,11 @@ class Walks:
 
     def _losses(self, complexity: np.ndarray, leaves: np.ndarray, numbers: range) -> np.ndarray:
         changes, power = np.zeros((len(leaves), max(len(self.blocks.classes), 1), 3)), self.pricing.power
-        for _, rows, values in self._pieces(numbers):
-            for own, full in self._held_out(self.parts.judged, rows):
+        for some, rows in self._pieces(numbers):
+            for own, matrix, full in self._held_out(some, rows):
                 steps = full.matching(complexity, leaves)
                 first = np.searchsorted(steps, np.arange(steps[-1] + 1))[full.prunings.step]
-                reached = full.reached(self.blocks, values.take(own, 1), steps[0])
+                reached = full.reached(self.blocks, matrix, steps[0])
                 weight, table = rows.weight[own] / self.parts.unit, full.tree.value if power else full.losses
                 add_losses(reached, rows.response[own], weight, parents(full.tree.left), first, table, power, changes)
         return changes
@@ -73,30 +73,32 @@ class Walks:
         blocks, value = self.blocks, next(model.trees()).value
         done = Predicted([], [], np.zeros((2, len(value), len(blocks.classes) or 3)))
         terminal = pa.array(model.leaf_numbers).cast(pa.string())
-        for some, rows, values in self._pieces(numbers):
-            store, reached = partial(store_predictions, blocks, some, rows), model.leaves(values)
+        for some, rows in self._pieces(numbers):
+            store, reached = partial(store_predictions, blocks, some, rows), model.leaves(blocks.values(some))
             labels = None if model.leaf_classes is None else model.leaf_classes[reached]
             outputs, nodes = value[reached], terminal.take(reached)
             done.names.append(store(outputs, ("training", "test"), predicted=labels, nodes=nodes))
             _add_rows(done.sums, rows, reached, None if blocks.classes else rows.response - outputs[:, 0])
             if self.parts.folds:
                 outputs, labels = np.full(outputs.shape, np.nan), np.zeros(len(outputs), np.int32)
-                for own, full in self._held_out(self.parts.judged, rows):
-                    reached = full.reached(blocks, values.take(own, 1), int(full.matching(complexity, leaves)))
+                for own, matrix, full in self._held_out(some, rows):
+                    reached = full.reached(blocks, matrix, int(full.matching(complexity, leaves)))
                     outputs[own], labels[own] = full.tree.value[reached], full.labels[reached] if blocks.classes else 0
                 done.fold_names.append(store(outputs, ("kfold", "test"), predicted=labels))
         return done
 
-    def _held_out(self, trees: Sequence[int], rows: Rows) -> Iterator[tuple[np.ndarray, Full]]:
-        for tree in trees:
+    def _held_out(self, numbers: range, rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray, Full]]:
+        """For each tree: the places of its held-out rows, what it walks of them, and the tree."""
+        matrix = self.blocks.codes(numbers) if self.parts.folds else self.blocks.values(numbers)
+        for tree in self.parts.judged:
             if len(own := held_out_of(tree, rows)):
-                yield own, Full.read(self.blocks.folder, str(self.trees[tree]))
+                yield own, matrix.take(own, 1), Full.read(self.blocks.folder, str(self.trees[tree]))
 
-    def _pieces(self, numbers: range) -> Iterator[tuple[range, Rows, np.ndarray]]:
+    def _pieces(self, numbers: range) -> Iterator[tuple[range, Rows]]:
         """Every tree is read again for each piece, so pieces are as large as memory allows."""
         for some in shares(len(numbers), self._pieces_in(numbers)):
             own = numbers[some.start : some.stop]
-            yield own, self.blocks.rows(own), self.blocks.values(own)
+            yield own, self.blocks.rows(own)
 
     def _pieces_in(self, numbers: range) -> int:
         row_bytes = 12 * len(self.blocks.predictors) + 24 * len(self.blocks.classes) + 120
