@@ -11,6 +11,7 @@ from importlib import import_module
 from threading import Thread
 from typing import Any, TypeVar
 
+from treegauge import stopping
 from treegauge.analyses.job import Job
 from treegauge.errors import UserError
 from treegauge.failures import explained
@@ -21,7 +22,7 @@ from treegauge.result import Result, destination_for, keep_clear_of_input
 from treegauge.results.checks import refuse_inapplicable
 from treegauge.results.record import Record, new_run_id
 from treegauge.results.work import WorkFolder
-from treegauge.session import open_session, stop_remote_tasks
+from treegauge.session import cancel_jobs, open_session
 from treegauge.settings.config import with_config
 from treegauge.settings.jobs import JOBS, ReportSettings
 from treegauge.settings.shared import Analysis
@@ -58,9 +59,7 @@ def run(name: str, data: object, options: dict[str, Any], *, is_command: bool = 
                 return result
             result._store(destination)
             work.clear_beaten()
-    except BaseException as error:
-        if is_command and not isinstance(error, Exception):
-            stop_remote_tasks()
+    except BaseException:
         work.remove()
         raise
     return result._checked()
@@ -73,6 +72,8 @@ def _open_job(name: str, data: Any, settings: Any, work: WorkFolder, is_command:
         spark = data.sparkSession
     else:
         spark = open_session(settings.master, settings.remote, settings.conf, is_command)
+    if is_command:
+        stopping.on_stop(partial(cancel_jobs, spark))
     loader.join()
     progress = Progress(spark, settings.quiet)
     with progress.stage("Opening the input"):

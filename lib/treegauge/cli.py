@@ -4,13 +4,13 @@ import argparse
 import errno
 import logging
 import os
-import signal
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from treegauge import stopping
 from treegauge.errors import CheckFailed, UserError, suggestion
 from treegauge.redaction import redact
 from treegauge.settings.config import with_config
@@ -28,10 +28,6 @@ _EXITS = (
 _INPUT = "a file, folder, glob or URI (Parquet, ORC, CSV, TSV, JSON Lines, xlsx, Delta), or table:NAME"
 
 
-class _Stopped(BaseException):
-    """Not a KeyboardInterrupt, for which Py4J logs a traceback."""
-
-
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
@@ -39,8 +35,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command, and end the process."""
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, _stop)
+    stopping.listen()
     # PySpark logs each error that it raises, unredacted, and libraries warn of what users cannot change.
     logging.disable()
     if not sys.warnoptions:
@@ -51,12 +46,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
         end_process(status, stop_tasks=status == FAILED)
     sys.exit(status)
-
-
-def _stop(number: int, _: object) -> NoReturn:
-    # A second signal ends the process at once, without tidying.
-    signal.signal(number, signal.SIG_DFL)
-    raise _Stopped
 
 
 def execute(arguments: Sequence[str]) -> int:
@@ -75,15 +64,15 @@ def execute(arguments: Sequence[str]) -> int:
         status, message = MISTAKE, f"Error: {error}"
     except CheckFailed as error:
         status, message = CHECK_HELD, str(error)
-    except (_Stopped, KeyboardInterrupt):
-        status, message = FAILED, "Stopped."
-    except Exception as error:
+    except (Exception, stopping.Stopped) as error:
         status, message = FAILED, _full_disk(error) or traceback.format_exc()
+    if stopping.requested.is_set():
+        status, message = FAILED, "Stopped."
     print(redact(message, conf), file=sys.stderr, flush=True)
     return status
 
 
-def _full_disk(error: Exception) -> str | None:
+def _full_disk(error: BaseException) -> str | None:
     for reason in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
         if reason in str(error):
             return f"Error: {reason}. Make room for the output, the work folder and Spark's own files, and run again."

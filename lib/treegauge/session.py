@@ -8,7 +8,6 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from threading import Thread
 from typing import Any
 
 import psutil
@@ -127,12 +126,9 @@ def end_process(status: int, stop_tasks: bool) -> None:
     os._exit(status)
 
 
-def stop_remote_tasks() -> None:
-    """A Connect server goes on working for a client that has left. One that does not answer is not waited for."""
-    if "SPARK_CONNECT_MODE_ENABLED" in os.environ and (spark := SparkSession.getActiveSession()) is not None:
-        asking = Thread(target=spark.interruptAll, daemon=True)
-        asking.start()
-        asking.join(3)
+def cancel_jobs(spark: SparkSession) -> None:
+    context = _context(spark)
+    spark.interruptAll() if context is None else context.cancelAllJobs()
 
 
 def _context(spark: SparkSession) -> Any:

@@ -77,17 +77,19 @@ def test_kill_9_at_each_stage(reference, out, forest, tmp_path, temporary):
     assert not list(temporary.glob("treegauge-work-*"))
 
 
-def test_ctrl_c_stops_within_seconds_and_leaves_nothing(reference, out, tmp_path, temporary):
+@pytest.mark.parametrize(("stop", "stage"), [(signal.SIGINT, "Growing"), (signal.SIGTERM, "Checking")])
+def test_a_signal_stops_within_seconds_and_leaves_nothing(reference, out, tmp_path, temporary, stop, stage):
     command = [*TREEGAUGE, "forest", reference.data / "scored.parquet", "--response", "churned", "--trees", "5000"]
     before = snapshot(out)
     with started([*command, "--output", out], tmp_path, environment(TMPDIR=str(temporary))) as process:
-        read_until(process, "Growing")
-        time.sleep(3)
+        read_until(process, stage)
+        time.sleep(3 if stage == "Growing" else 0.5)
         others = family(process)
-        os.killpg(process.pid, signal.SIGINT)
+        # A terminal signals the whole group, and a scheduler only the process.
+        (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
         assert process.wait(10) == 1
-        assert process.stderr.read() == "Stopped.\n"
-        assert len(others) >= 3 and have_ended(others)
+        assert re.fullmatch(r"(.*\.\.\.\n)*Stopped\.\n", process.stderr.read())
+        assert others and have_ended(others)
     assert snapshot(out) == before and not list(temporary.glob("treegauge-work-*"))
 
 
