@@ -113,16 +113,18 @@ def end_process(status: int, stop_tasks: bool) -> None:
     if "PYSPARK_GATEWAY_PORT" in os.environ or not (children := psutil.Process().children(recursive=True)):
         return
     class_archive.finish_recording(children[0], succeeded=status == 0)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
     if stop_tasks:
+        # PySpark's accumulator server prints a traceback when the JVM goes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         for child in children:
             with suppress(psutil.Error):
                 child.terminate()
         for child in psutil.wait_procs(children, timeout=3)[1]:
             with suppress(psutil.Error):
                 child.kill()
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
-            stream.flush()
     os._exit(status)
 
 
