@@ -1,6 +1,6 @@
 """Whole-process times of `importance` and `score` beside MLlib's own ways, and worker memory as the rows grow.
 
-python tests/benchmarks/models.py [--prepare] [--only importance score memory] [--scale 0.1]
+python tests/benchmarks/models.py [--prepare] [--only importance score memory] [--scale 0.1] [--trees 10]
 """
 
 import argparse
@@ -11,10 +11,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from harness import TREEGAUGE, cached, friedman, print_header, print_row, timed
 
-PREDICTORS, TREES, DEPTH, TRAINING_ROWS = 30, 100, 12, 20_000
+PREDICTORS, DEPTH, TRAINING_ROWS = 30, 12, 20_000
 ROWS = {"importance": 200_000, "score": 4_000_000}
 # Gives our unpruned trees about as many nodes as MLlib's have.
-BAG_SIZE = 9_000
+BAG_SIZE = 5_200
 NAMES = [f"x{number}" for number in range(PREDICTORS)]
 PEER = [sys.executable, __file__, "--peer"]
 
@@ -26,13 +26,15 @@ def session():
     return open_session(None, None, {})
 
 
-def train(data, folder):
+def train(data, folder, trees):
     from pyspark.ml import Pipeline
     from pyspark.ml.feature import VectorAssembler
     from pyspark.ml.regression import RandomForestRegressor
 
     rows = session().read.parquet(data).repartition(2)
-    forest = RandomForestRegressor(labelCol="y", numTrees=TREES, maxDepth=DEPTH, featureSubsetStrategy="sqrt", seed=0)
+    forest = RandomForestRegressor(
+        labelCol="y", numTrees=int(trees), maxDepth=DEPTH, featureSubsetStrategy="sqrt", seed=0
+    )
     stages = [VectorAssembler(inputCols=NAMES, outputCol="features"), forest]
     Pipeline(stages=stages).fit(rows).save(folder)
 
@@ -65,11 +67,11 @@ def transform(data, folder, output):
     PipelineModel.load(folder).transform(rows).select("y", "prediction").write.parquet(output)
 
 
-def forests():
+def forests(trees):
     data = friedman(TRAINING_ROWS, PREDICTORS, seed=1)
-    theirs = cached(f"mllib-forest-{TREES}-{DEPTH}", lambda path: timed([*PEER, "train", data, path]))
-    grow = [*TREEGAUGE, "forest", data, "--response", "y", "--trees", TREES, "--bag-size", BAG_SIZE, "--save-model"]
-    ours = cached(f"forest-{TREES}-{BAG_SIZE}", lambda path: timed([*grow, "--run-id", "r", "--output", path]))
+    theirs = cached(f"mllib-forest-{trees}-{DEPTH}", lambda path: timed([*PEER, "train", data, path, trees]))
+    grow = [*TREEGAUGE, "forest", data, "--response", "y", "--trees", trees, "--bag-size", BAG_SIZE, "--save-model"]
+    ours = cached(f"forest-{trees}-{BAG_SIZE}", lambda path: timed([*grow, "--run-id", "r", "--output", path]))
     return theirs, ours / "files" / "r" / "model"
 
 
@@ -82,19 +84,22 @@ def main():
     parser.add_argument("--only", nargs="+", choices=[*ROWS, "memory"], default=[*ROWS, "memory"])
     parser.add_argument("--prepare", action="store_true", help="only make the tables and the forests")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
+    parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--peer", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.peer:
         {"train": train, "loop": shuffle_and_transform, "transform": transform}[options.peer[0]](*options.peer[1:])
         return
-    theirs, ours = forests()
+    theirs, ours = forests(options.trees)
     rows = {name: int(count * options.scale) for name, count in ROWS.items()}
     rows["tenth"] = rows["score"] // 10
     tables = {name: friedman(count, PREDICTORS) for name, count in rows.items()}
     if options.prepare:
         return
     sizes = nodes(ours, "splits/*.parquet"), nodes(theirs, "stages/1_*/data/*.parquet")
-    print(f"{TREES} trees on {PREDICTORS} predictors: ours have {sizes[0]:,} nodes, and MLlib's {sizes[1]:,}.\n")
+    print(
+        f"{options.trees} trees on {PREDICTORS} predictors: ours have {sizes[0]:,} nodes, and MLlib's {sizes[1]:,}.\n"
+    )
     print_header("job", "rows", "treegauge, s", "MLlib, s", "times faster", "largest worker, MiB")
 
     def report(job, table, mine, peer=None):
