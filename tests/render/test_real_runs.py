@@ -1,0 +1,57 @@
+"""The pages that real runs write, beside their stored tables."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treegauge
+
+CLASS = "<b>O'Brien"
+
+
+@pytest.fixture(scope="module")
+def runs(spark, tmp_path_factory):
+    random, size = np.random.default_rng(0), 400
+    days, x = random.integers(700, size=size), random.random(size)
+    rows = pd.DataFrame({"x": x, "day": (pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")).date})
+    rows["y"] = np.where(random.random(size) < x * days / 700, CLASS, "other")
+    rows["shop"] = random.choice(["a", "b"], size)
+    output = tmp_path_factory.mktemp("runs")
+    options = {"response": "y", "event": CLASS, "by": "shop", "output": output, "quiet": True}
+    with treegauge.forest(rows, trees=10, dependence=2, run_id="forest", **options) as forest:
+        treegauge.importance(rows, model=forest, run_id="importance", **options).close()
+    treegauge.tree(rows, leaves=4, folds=3, run_id="tree", **options).close()
+    treegauge.gain(rows.assign(x=x.round(1)), score="x", run_id="gain", **options).close()
+    return output
+
+
+def page_of(runs, job):
+    return (runs / "files" / job / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("job", ["gain", "forest", "importance", "tree"])
+def test_each_jobs_page_draws_its_stored_gain(show, runs, job):
+    shown = show(page_of(runs, job))
+    gain = pd.read_parquet(runs / "gain" / f"run={job}").query("segment_column.isna()")
+    drawn = [place for _, *place in shown.points(f"Gain, y = {CLASS}")]
+    stored = gain[["cum_data_pct", "gain_pct"]].to_numpy()
+    gaps = np.abs(np.array(drawn)[:, None] - stored).max(axis=2)
+    assert len(drawn) == len(stored) and max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) < 0.3
+    assert "Events" in shown.hover(shown.marks(f"Gain, y = {CLASS}").last).inner_text()
+    assert shown.marks("AUC by shop").count() == 2
+    assert shown.page.locator("b").count() == 0
+    shown.page.set_viewport_size({"width": 360, "height": 740})
+    assert shown.page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_real_tree_has_its_boxes_and_a_date_its_calendar(show, runs):
+    assert show(page_of(runs, "tree")).marks("Tree for y").count() == len(pd.read_parquet(runs / "nodes/run=tree")) > 3
+    shown = show(page_of(runs, "forest"))
+    assert "2025" in shown.figure("Dependence on day").locator("svg").text_content()
+    assert shown.points("Dependence on day")[0][0].startswith("day = 2024-0")
+
+
+def test_the_stored_tables_alone_give_the_same_page(runs):
+    before = page_of(runs, "tree")
+    treegauge.report(runs, run_id="tree")
+    assert page_of(runs, "tree") == before
