@@ -213,6 +213,18 @@ def arrow_batches(spark: SparkSession, columns: int) -> Any:
     )
 
 
+@contextmanager
+def wide_reading(spark: SparkSession, columns: int) -> Iterator[None]:
+    """For thousands of columns, Spark's generated code takes minutes to compile and then runs slower than none."""
+    wide = {
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+        "spark.sql.parquet.columnarReaderBatchSize": str(2_000_000 // columns),
+        "spark.sql.orc.columnarReaderBatchSize": str(2_000_000 // columns),
+    }
+    with arrow_batches(spark, columns), session_conf(spark, wide if columns > 1_000 else {}):
+        yield
+
+
 def spark_schema(schema: pa.Schema) -> StructType:
     return from_arrow_schema(schema, prefer_timestamp_ntz=True)
 

@@ -1,6 +1,6 @@
 """A model's answers for every row, in Python tasks, a block of rows at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,11 @@ from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 from treegauge.analyses.predictions import answer_names, likeliest, store_predictions
 from treegauge.errors import UserError
 from treegauge.inputs.columns import Columns
-from treegauge.inputs.predictors import value_columns
+from treegauge.inputs.predictors import carried_values
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.models.ensemble import Ensemble
 from treegauge.models.foreign.estimator import Estimator, with_levels_of
-from treegauge.models.matching import predictor_sql
+from treegauge.models.matching import input_sql
 from treegauge.models.model import Model
 from treegauge.tasks import gathered
 
@@ -66,8 +66,9 @@ def every_row(rows: Rows) -> np.ndarray:
 
 def predicted(model: Model, table: Columns, carried: list[str]) -> DataFrame:
     """The carried columns, and then those of `answer_names`."""
-    selected = [*carried, *predictor_sql(table, model.predictors)]
-    frame = table.frame.selectExpr(*(f"{sql} AS c{place}" for place, sql in enumerate(selected)))
+    frame = table.frame.selectExpr(
+        *(f"{sql} AS c{place}" for place, sql in enumerate(carried)), *input_sql(table, model.predictors)
+    )
     fields = [
         StructField(f"a{place}", StringType() if name in ("predicted_class", "terminal_node") else DoubleType())
         for place, name in enumerate(answer_names(model.classes, has_nodes(model)))
@@ -77,17 +78,17 @@ def predicted(model: Model, table: Columns, carried: list[str]) -> DataFrame:
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for block in gathered(batches, rows=block_rows(model), size=_BLOCK_BYTES // 2):
-            answers = _answer_columns(model, block.columns[count:], ignore_case)
+            answers = _answer_columns(model, block, ignore_case)
             scored = pa.table([*block.columns[:count], *answers], schema.names)
             yield from scored.to_batches(max(_ANSWER_CELLS // len(schema), 1))
 
     return frame.mapInArrow(score, schema)
 
 
-def _answer_columns(model: Model, columns: Sequence[pa.ChunkedArray], ignore_case: bool) -> list[pa.Array]:
+def _answer_columns(model: Model, block: pa.Table, ignore_case: bool) -> list[pa.Array]:
     if isinstance(model, Estimator):
-        model = with_levels_of(model, columns)
-    outputs, choices, nodes = _answers(model, value_columns(columns, model.predictors, ignore_case))
+        model = with_levels_of(model, block)
+    outputs, choices, nodes = _answers(model, carried_values(block, dict(enumerate(model.predictors)), ignore_case))
     labels = [] if model.classes is None else [pa.array(model.classes, pa.string()).take(choices)]
     numbers = [pa.array(output, mask=~np.isfinite(output)) for output in np.ascontiguousarray(outputs.T)]
     return [*labels, *numbers, *([] if nodes is None else [nodes])]

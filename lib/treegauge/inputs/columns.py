@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
-from pyspark.sql.types import BooleanType, DataType
+from pyspark.sql.types import BooleanType, DataType, DoubleType
 
 from treegauge.errors import UserError, suggestion
 from treegauge.inputs.formats.files import first_line
@@ -70,6 +70,17 @@ class Columns:
     def number(self, name: str) -> str:
         """A double, null where missing. For any kind but text and other."""
         return number_sql(self.raw(name), self._types[name])
+
+    def predictor_number(self, name: str) -> str:
+        """`number`, but for NaN and -0.0, which NumPy deals with at less cost than Spark."""
+        held, raw = self._types[name], self.raw(name)
+        return (
+            raw
+            if isinstance(held, DoubleType)
+            else f"double({raw})"
+            if kind_of(held) == "number"
+            else self.number(name)
+        )
 
     def label(self, name: str) -> str:
         """A string, null where missing."""

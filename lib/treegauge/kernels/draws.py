@@ -30,6 +30,22 @@ def draws(keys: np.ndarray, seed: int, *purpose: object) -> np.ndarray:
     return mix(keys ^ salt(seed, *purpose))
 
 
+def row_hashes(values: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Of predictors × rows and the response. Every NaN counts the same."""
+    hashes = np.zeros(len(response), np.uint64)
+    _mix_in(values, hashes)
+    _mix_in(response[None].copy(), hashes)
+    return hashes
+
+
+@lean_kernel
+def _mix_in(columns: np.ndarray, hashes: np.ndarray) -> None:
+    for column in range(len(columns)):
+        for row in range(len(hashes)):
+            value = columns[column, row]
+            hashes[row] = mix(hashes[row] ^ (np.float64(value).view(np.uint64) if value == value else ~uint64(0)))
+
+
 def donors(keys: np.ndarray, seed: int, *purpose: object) -> np.ndarray:
     """A uniform permutation of rows that are in the order of their keys."""
     place_bits = np.uint64(2 ** max(len(keys) - 1, 1).bit_length() - 1)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from treegauge.errors import UserError, listed, suggestion
 from treegauge.inputs.classes import as_number, find_class
 from treegauge.inputs.columns import Columns
-from treegauge.inputs.predictors import Predictor
+from treegauge.inputs.predictors import Predictor, carried_predictors
 from treegauge.progress import Progress
 
 _FITS = {"number": ("number", "boolean"), "date": ("date", "timestamp"), "timestamp": ("date", "timestamp")}
@@ -23,6 +23,12 @@ def predictor_sql(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
     return [_matched(table, needed_column(table, predictor.name), predictor) for predictor in predictors]
 
 
+def input_sql(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
+    """What to select for `carried_values`."""
+    carried = carried_predictors(predictors, predictor_sql(table, predictors))
+    return [f"{sql} AS {alias}" for alias, sql in carried.items()]
+
+
 def _matched(table: Columns, name: str, predictor: Predictor) -> str:
     kind = table.kind(name)
     if predictor.kind == "level":
@@ -32,7 +38,7 @@ def _matched(table: Columns, name: str, predictor: Predictor) -> str:
             return table.label(name)
         wanted, remedy = f"labels such as {listed(predictor.levels, 3)}", "Give it those labels"
     elif kind in _FITS[predictor.kind]:
-        return table.number(name)
+        return table.predictor_number(name)
     else:
         wanted, remedy = f"{predictor.kind}s", "Cast it"
         if table.source.from_text and predictor.kind == "number":

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from treegauge.inputs.predictors import Predictor, value_columns
-from treegauge.kernels.draws import draws, mix
+from treegauge.inputs.predictors import Predictor, carried_values, places_of
+from treegauge.kernels.draws import draws, mix, row_hashes
 from treegauge.storage import Place
 
 TWINS = "to int, hash long, tie long, last_tie long, chunk int, place int, rows long"
@@ -39,17 +39,12 @@ class Keying:
 
     def read(self, number: int) -> Chunk:
         table = pa.ipc.open_stream(self.files[number].read_bytes()).read_all()
-        columns = [table[f"x_{place}"] for place in self.predictors]
-        values = value_columns(columns, list(self.predictors.values()), self.ignore_case)
-        response = Predictor("response", "level" if self.classes else "number", self.classes)
-        outcome = value_columns([table["response"]], [response])[0]
+        values, response = carried_values(table, self.predictors, self.ignore_case), table["response"]
+        outcome = places_of(response, self.classes) if self.classes else response.to_numpy()
         if "id_hash" in table.column_names:
             hashes = table["id_hash"].to_numpy()
         else:
-            mixed = np.zeros(len(outcome), np.uint64)
-            for column in (*values, outcome):
-                mixed = mix(mixed ^ np.where(np.isnan(column), np.uint64(2**64 - 1), column.view(np.uint64)))
-            hashes = mixed.view(np.int64)
+            hashes = row_hashes(values, outcome).view(np.int64)
         return Chunk(table, values, outcome, [hashes, table["tie"].to_numpy(), table["last_tie"].to_numpy()])
 
     def count_twins(self, number: int, _: object) -> pa.Table:

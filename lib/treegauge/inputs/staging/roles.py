@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from treegauge.errors import UserError, listed
 from treegauge.inputs.columns import Columns
-from treegauge.inputs.predictors import Predictor
+from treegauge.inputs.predictors import Predictor, carried_predictors
 from treegauge.progress import Progress
 from treegauge.settings import limits
 from treegauge.settings.shared import Growing
@@ -57,7 +57,7 @@ def _candidate(columns: Columns, name: str, categorical: bool, named: bool) -> C
     if categorical or kind in ("text", "boolean"):
         most = limits.NAMED_LEVELS if named or categorical else limits.LEVELS
         return Candidate(Predictor(name, "level"), columns.label(name), most)
-    return Candidate(Predictor(name, kind), columns.number(name))
+    return Candidate(Predictor(name, kind), columns.predictor_number(name))
 
 
 def kept_columns(columns: Columns, settings: Any) -> list[str]:
@@ -68,7 +68,7 @@ def kept_columns(columns: Columns, settings: Any) -> list[str]:
 
 def carried_sql(columns: Columns, settings: Any, chosen: Sequence[Candidate]) -> dict[str, str]:
     """What `select_cases` must carry for `stage`, by alias."""
-    carried = {f"x_{place}": candidate.sql for place, candidate in enumerate(chosen)}
+    carried = carried_predictors([one.predictor for one in chosen], [one.sql for one in chosen])
     carried |= {f"kept_{place}": columns.raw(name) for place, name in enumerate(kept_columns(columns, settings))}
     for role in ("id", "together"):
         if (name := getattr(settings, role, None)) is not None:

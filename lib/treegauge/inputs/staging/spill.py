@@ -13,7 +13,7 @@ from treegauge.errors import UserError, listed
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.roles import Candidate, no_predictors
 from treegauge.progress import Progress
-from treegauge.session import arrow_batches
+from treegauge.session import wide_reading
 from treegauge.settings import limits
 from treegauge.storage import Place
 from treegauge.tasks import each_partition, gathered
@@ -53,7 +53,7 @@ def spill(
     reports = frame.mapInArrow(write, "subject int, text string, rows long")
     if most and not is_small:
         reports = reports.repartition(min(len(most), 8), "subject")
-    with arrow_batches(frame.sparkSession, len(frame.columns)):
+    with wide_reading(frame.sparkSession, len(frame.columns) + len(chosen)):
         parts = each_partition(reports, merge)
     tallies: Tallies = defaultdict(Counter)
     for part in parts:

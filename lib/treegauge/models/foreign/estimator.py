@@ -15,10 +15,10 @@ from pyspark import cloudpickle
 from pyspark.sql import types
 
 from treegauge.errors import UserError, listed
-from treegauge.inputs.predictors import Predictor, value_columns
+from treegauge.inputs.predictors import Predictor, carried_values
 from treegauge.models.foreign.request import Request
 from treegauge.models.foreign.shipped import Shipped
-from treegauge.models.matching import predictor_sql
+from treegauge.models.matching import input_sql
 from treegauge.models.model import Model
 from treegauge.session import collect_arrow
 from treegauge.settings.fields import as_label
@@ -135,21 +135,23 @@ def from_object(model: Any, request: Request) -> Estimator:
     plain = names is None and all(predictor.kind == "number" for predictor in predictors)
     kinds = [request.table.type(column) for column in columns]
     ours = Estimator(predictors, None, Shipped(content, _load), names or columns, kinds, "array" if plain else "frame")
-    rows = collect_arrow(request.table.frame.selectExpr(*predictor_sql(request.table, predictors)).limit(_TRIAL_ROWS))
+    rows = collect_arrow(request.table.frame.selectExpr(*input_sql(request.table, predictors)).limit(_TRIAL_ROWS))
     if not len(rows):
         if getattr(model, "classes_", None) is None and not hasattr(model, "predict_proba"):
             return ours
         return replace(ours, classes=request.labels(getattr(model, "classes_", request.classes)))
-    ours = with_levels_of(ours, rows.columns)
-    return replace(ours.tried_on(value_columns(rows.columns, ours.predictors), request), predictors=predictors)
+    ours = with_levels_of(ours, rows)
+    return replace(
+        ours.tried_on(carried_values(rows, dict(enumerate(ours.predictors))), request), predictors=predictors
+    )
 
 
-def with_levels_of(model: Estimator, columns: Sequence[pa.ChunkedArray]) -> Estimator:
+def with_levels_of(model: Estimator, rows: pa.Table) -> Estimator:
     predictors = [
-        replace(known, levels=tuple(sorted(column.unique().drop_null().to_pylist())))
+        replace(known, levels=tuple(sorted(rows[f"x_{place}"].unique().drop_null().to_pylist())))
         if known.kind == "level"
         else known
-        for known, column in zip(model.predictors, columns, strict=True)
+        for place, known in enumerate(model.predictors)
     ]
     return replace(model, predictors=predictors)
 
