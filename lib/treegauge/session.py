@@ -234,7 +234,8 @@ def collect_arrow(frame: DataFrame) -> pa.Table:
         return frame.toArrow()
     spark35: Any = frame
     if _context(frame.sparkSession) is None:
-        return spark35._to_table()[0]
+        client = spark35.sparkSession.client
+        return client.to_table(spark35._plan.to_proto(client))[0]
     batches = spark35._collect_as_arrow()
     return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
 
