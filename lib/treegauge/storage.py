@@ -23,6 +23,10 @@ class Place:
     def __truediv__(self, name: str) -> "Place":
         return Place(f"{self.uri.rstrip('/')}/{name}", f"{self.path.rstrip('/')}/{name}", self.system)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # A pickled file system does not load in every other version of Arrow.
+        return (_local, (self.uri, self.path)) if self.is_local else (Place, (self.uri, self.path, self.system))
+
     def __str__(self) -> str:
         return self.path if self.is_local else redact(self.uri)
 
@@ -109,6 +113,10 @@ class Place:
                 os.rmdir(self.path)
 
 
+def _local(uri: str, path: str) -> Place:
+    return Place(uri, path, fs.LocalFileSystem())
+
+
 def is_remote(location: str) -> bool:
     return re.match(r"(?!file:)[A-Za-z][A-Za-z0-9+.-]+:/", location) is not None
 
@@ -119,7 +127,7 @@ def locate(location: str) -> Place:
         raise UserError("A path is empty. Give a folder, file or URI.")
     if not is_remote(location):
         path = os.path.abspath(os.path.expanduser(re.sub(r"^file:(//|(?=/))", "", location)))
-        return Place(f"file://{path}", path, fs.LocalFileSystem())
+        return _local(f"file://{path}", path)
     try:
         system, path = fs.FileSystem.from_uri(re.sub(r"^s3[an]://", "s3://", location))
     except (pa.ArrowException, OSError) as error:

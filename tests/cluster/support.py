@@ -60,8 +60,8 @@ def write_data(folder):
     customers.to_parquet(folder / "customers.parquet", row_group_size=400)
     customers.to_csv(folder / "customers.csv", index=False)
     # Enough rows that tasks, not the driver, rank them and write their points.
-    rows = 400_000
-    scores = random.random(rows).round(5)
+    rows = 520_000
+    scores = random.random(rows)
     scored = {
         "churn_score": scores,
         "churned": np.where(random.random(rows) < scores**2, "yes", "no"),

@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -135,9 +136,12 @@ def test_spark_3_5_installed_from_a_git_url(reference, repository, old_platform,
     assert "report.html" in run(["treegauge", "report", "out"], tmp_path, env)[0]
 
 
-def test_a_spark_3_5_client_on_connect(reference, repository, old_platform, connect_server, tmp_path):
+def test_a_spark_3_5_client_on_connect(reference, repository, connect_server, tmp_path):
+    servers = [f"{name}=={version(name)}" for name in ("numpy", "pandas", "pyarrow")]
+    client = install(tmp_path / "env", repository, "pyspark[connect]==3.5.*", "setuptools", *servers)
     commands = every_job(reference.data, tmp_path / "out", "--remote", connect_server)
-    run(["python", repository / "drive.py", commands], tmp_path, environment(old_platform))
+    run(["python", repository / "drive.py", commands], tmp_path, environment(client))
+    shutil.rmtree(tmp_path / "env")
     assert_same(tmp_path / "out", reference.out)
 
 
