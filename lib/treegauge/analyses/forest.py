@@ -33,7 +33,7 @@ from treegauge.tasks import fan_out
 DEFAULT_BAG_LIMIT = 2_000_000
 _MOST_DRAWS_PER_ROW = 10
 _VALIDATIONS = ("oob", "test")
-_TASK_BYTES = 128 << 20
+_TASK_BYTES = 512 << 20
 
 
 def run_forest(job: Job, settings: ForestSettings) -> Outcome:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from treegauge.session import cores
 from treegauge.tasks import fan_out, shares
 
 SHUFFLED_TOGETHER = 65_536
-_TASK_BYTES = 256 << 20
+_TASK_BYTES = 512 << 20
 # Below this many values, a second task costs more than it saves.
 _WORTH_A_TASK = 100_000
 
@@ -38,8 +39,8 @@ class Share(NamedTuple):
     """One task's work."""
 
     subject: int
-    blocks: range
-    rows: int
+    runs: list[tuple[range, int]]
+    """The blocks within which values are shuffled, and how many of their rows are judged."""
     sets: range
 
 
@@ -68,28 +69,35 @@ class Trial:
         return [*singles, *self.groups.items()]
 
     def shares(self, job: Job, most_rows: int) -> list[Share]:
-        runs = []
+        """Each task streams the whole model, so tasks are as large as memory and the cores allow."""
+        sets, found = len(self.sets), []
+        most_cells = _TASK_BYTES // (8 * max(len(self.blocks.classes), 1) + 20)
         for number, subject in enumerate(self.subjects):
             # The smallest keys are a seeded sample.
             counts = np.diff(np.minimum(np.cumsum(subject.counts), most_rows or sum(subject.counts)), prepend=0)
-            for run in runs_holding(counts, SHUFFLED_TOGETHER):
-                runs.append((number, run, int(counts[run].sum())))
-        sets, found = len(self.sets), []
-        for number, run, rows in runs:
-            by_memory = -(-rows * sets * (8 * max(len(self.blocks.classes), 1) + 12) // _TASK_BYTES)
-            by_cores = min(-(-cores(job.spark) // len(runs)), rows * sets * self.repeats // _WORTH_A_TASK)
-            found += [Share(number, run, rows, some) for some in shares(sets, max(by_memory, by_cores))]
+            runs = [(run, int(counts[run].sum())) for run in runs_holding(counts, SHUFFLED_TOGETHER)]
+            cells = int(counts.sum()) * sets
+            busy = min(cores(job.spark), cells * self.repeats // _WORTH_A_TASK + 1)
+            tasks = busy * -(-cells // (most_cells * busy))
+            for some in shares(len(runs), tasks):
+                own = runs[some.start : some.stop]
+                found += [Share(number, own, part) for part in shares(sets, -(-tasks // len(runs)))]
         return found
 
     def rows_of(self, share: Share) -> tuple[Rows, np.ndarray]:
         subject, blocks = self.subjects[share.subject], self.blocks
-        return blocks.select(
-            share.blocks, subject.choose, share.rows, blocks.codes if subject.on_codes else blocks.values
-        )
+        numbers = range(share.runs[0][0].start, share.runs[-1][0].stop)
+        count = sum(rows for _, rows in share.runs)
+        return blocks.select(numbers, subject.choose, count, blocks.codes if subject.on_codes else blocks.values)
 
     def shuffles(self, share: Share, rows: Rows, repeat: int) -> list[Shuffle]:
-        sets = self.sets[share.sets.start : share.sets.stop]
-        return [Shuffle(members, donors(rows.key, self.seed, "shuffle", repeat, name)) for name, members in sets]
+        spans = list(pairwise(accumulate((count for _, count in share.runs), initial=0)))
+
+        def within_runs(name: str) -> np.ndarray:
+            drawn = [donors(rows.key[first:stop], self.seed, "shuffle", repeat, name) + first for first, stop in spans]
+            return np.concatenate(drawn)
+
+        return [Shuffle(members, within_runs(name)) for name, members in self.sets[share.sets.start : share.sets.stop]]
 
     def run(self, share: Share) -> _Sums:
         rows, matrix = self.rows_of(share)

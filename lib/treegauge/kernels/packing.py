@@ -1,4 +1,4 @@
-"""A tree in the form that the walk reads. It is derived from the flat tree, and never saved."""
+"""Trees and rows in the form that the walk reads. It is derived from the flat tree, and never saved."""
 
 from typing import Any, NamedTuple
 
@@ -9,81 +9,103 @@ from treegauge.kernels.compiled import inlined, lean_kernel
 from treegauge.kernels.flat import MISSING_LEFT, SUBSET, Tree
 from treegauge.kernels.routing import UNPLACED, side_of
 
-_NARROW = np.dtype([("predictor", "u2"), ("cut", "u2"), ("link", "u4")])
-_WIDE = np.dtype([("predictor", "u4"), ("cut", "u4"), ("link", "u4")])
+# A leaf is its own left child and sends every code left, so a row that has arrived stays where it is.
+_NARROW = np.dtype([("slot", "u2"), ("cut", "u2"), ("left", "u4")])
+_WIDE = np.dtype([("slot", "u2"), ("levels", "u2"), ("cut", "u4"), ("left", "u4"), ("first_bit", "u4")])
 
-# A link holds the left child, and above it what kind of split this is.
-CHILD = 2**29 - 1
-_BY_LOOKUP, _BY_BITS, _WRAPS = 29, 30, 31
-_MOST_BITS = 1_024
-
-
-class Extras(NamedTuple):
-    """What subsets and surrogates need. A tree with neither has 8-byte nodes and no extras."""
-
-    tree: Tree
-    bits: np.ndarray
-    """For a subset of few levels, a bit for missing and then one for each level, set where it goes right."""
+_MOST_LEVELS, _MOST_BITS = 1_024, 2**31
+# In the place of `levels`: the flat tree has to be asked.
+_LOOK_UP = 65_535
 
 
-def pack(tree: Tree, level_counts: np.ndarray, code_type: np.dtype) -> tuple[np.ndarray, Extras | None]:
-    size = len(tree.left)
-    is_plain = code_type == np.uint16 and not len(tree.subsets) and not len(tree.surrogate)
-    nodes = np.empty(size, _NARROW if is_plain else _WIDE)
-    counts = (
-        level_counts[tree.predictor[:size][tree.flags[:size] & SUBSET > 0]] if len(tree.subsets) else level_counts[:0]
-    )
-    bits = np.zeros(min((counts[counts <= _MOST_BITS] + 1).sum(), 2**32 - 2 * _MOST_BITS) // 64 + 2, np.uint64)
-    _pack(tree, level_counts, nodes, bits)
-    return nodes, None if is_plain else Extras(tree, bits)
+class Slots(NamedTuple):
+    """A row's codes, and again those of predictors with gaps, with missing as 0. So one comparison settles a split."""
+
+    codes: np.ndarray
+    """Rows × slots."""
+    missing_left: np.ndarray
+    """For each predictor, the slot for splits that send missing values left."""
+
+
+class Packed(NamedTuple):
+    nodes: np.ndarray
+    bits: np.ndarray | None
+    """For a subset of few levels, a bit for each level and then one for missing, set where it goes right."""
+    tree: Tree | None
+    """Only where surrogates or subsets of many levels need it."""
+
+
+def lay_out(codes: np.ndarray, level_counts: np.ndarray) -> Slots:
+    """From predictors × rows."""
+    width, missing = len(codes), np.iinfo(codes.dtype).max
+    gapped = np.flatnonzero((codes.max(axis=1, initial=0) == missing) & (level_counts == 0))
+    by_row, missing_left = np.empty((codes.shape[1], width + len(gapped)), codes.dtype), np.arange(width)
+    by_row[:, :width], by_row[:, width:] = codes.T, np.where(codes[gapped] == missing, 0, codes[gapped]).T
+    missing_left[gapped] = width + np.arange(len(gapped))
+    return Slots(by_row, missing_left)
+
+
+def pack(tree: Tree, level_counts: np.ndarray, slots: Slots) -> Packed:
+    is_narrow = slots.codes.dtype == np.uint16 and not len(tree.subsets) and not len(tree.surrogate)
+    nodes = np.empty(len(tree.left), _NARROW if is_narrow else _WIDE)
+    _pack_cuts(tree, slots.missing_left, nodes)
+    if is_narrow:
+        return Packed(nodes, None, None)
+    # An entry of `subsets` takes two words at least.
+    most = min(len(tree.subsets) // 2, len(nodes)) * (min(level_counts.max(), _MOST_LEVELS) + 1)
+    bits = np.empty(min(most, _MOST_BITS) // 64 + 2, np.uint64)
+    return Packed(nodes, bits, tree if _pack_subsets(tree, level_counts, nodes, bits) else None)
 
 
 @lean_kernel
-def _pack(tree: Tree, level_counts: np.ndarray, nodes: np.ndarray, bits: np.ndarray) -> None:
+def _pack_cuts(tree: Tree, missing_left: np.ndarray, nodes: np.ndarray) -> None:
     for at in range(len(nodes)):
-        # A leaf sends every code left, so that no shuffle parts there.
-        inner, wraps = -int64(tree.left[at] != 0), tree.flags[at] & MISSING_LEFT
-        nodes[at].predictor, nodes[at].cut = tree.predictor[at] & inner, (tree.cut[at] + wraps) | ~inner
-        nodes[at].link = tree.left[at] | wraps << _WRAPS
-    used = 0
-    for at in range(len(nodes) if len(tree.subsets) or len(tree.surrogate) else 0):
+        left, predictor = tree.left[at], tree.predictor[at]
+        is_cut = -int64((left != 0) & (tree.flags[at] & SUBSET == 0))
+        twin = (missing_left[predictor] - predictor) & is_cut & -int64(tree.flags[at] & MISSING_LEFT)
+        nodes[at].slot, nodes[at].cut, nodes[at].left = predictor + twin, tree.cut[at] | ~is_cut, max(left, at)
+
+
+@lean_kernel
+def _pack_subsets(tree: Tree, level_counts: np.ndarray, nodes: np.ndarray, bits: np.ndarray) -> bool:
+    """Returns whether any node has to be looked up. An ordered split reads the first bit, which is clear."""
+    used, looks_up, bits[0] = 1, False, 0
+    for at in range(len(nodes)):
+        nodes[at].levels, nodes[at].first_bit = 0, 0
         has_surrogate = len(tree.surrogate) and tree.surrogate[at]
-        if not tree.left[at] or not (has_surrogate or tree.flags[at] & SUBSET):
+        if not (has_surrogate or tree.flags[at] & SUBSET) or not tree.left[at]:
             continue
         levels, entry = level_counts[tree.predictor[at]], tree.cut[at]
-        if has_surrogate or levels > _MOST_BITS or used + levels >= 64 * len(bits):
-            nodes[at].link = tree.left[at] | 1 << _BY_LOOKUP
+        if has_surrogate or levels > _MOST_LEVELS or used + levels >= _MOST_BITS:
+            nodes[at].slot, nodes[at].levels, looks_up = tree.predictor[at], _LOOK_UP, True
             continue
-        nodes[at].link, nodes[at].cut = tree.left[at] | 1 << _BY_BITS | 1 << _WRAPS, used
-        usual, first, used = uint64(not tree.flags[at] & MISSING_LEFT), used, used + levels + 1
-        bit = first
-        while usual and bit < used:
-            span = min(64 - bit % 64, used - bit)
-            bits[bit >> 6] |= ~uint64(0) >> uint64(64 - span) << uint64(bit % 64)
-            bit += span
+        # Filling whole words runs on into bits that the next subset sets anew.
+        usual, kept = uint64(0) - uint64(not tree.flags[at] & MISSING_LEFT), ~(~uint64(0) << uint64(used & 63))
+        bits[used >> 6] = bits[used >> 6] & kept | usual & ~kept
+        for word in range((used >> 6) + 1, ((used + levels) >> 6) + 1):
+            bits[word] = usual
         for item in tree.subsets[entry + 1 : entry + 1 + tree.subsets[entry]]:
-            bit = first + 1 + (item >> 1)
-            bits[bit >> 6] ^= (uint64(item & 1) ^ usual) << uint64(bit % 64)
+            bit = used + (item >> 1)
+            bits[bit >> 6] ^= (uint64(item) ^ usual) << uint64(63) >> uint64(63 - (bit & 63))
+        nodes[at].levels, nodes[at].first_bit, used = levels, used, used + levels + 1
+    return looks_up
 
 
 @inlined
 def turn(
-    node: Any, at: int, code: int, missing: int, extras: Extras | None, codes: np.ndarray, row: np.uint64
+    node: Any, at: int, code: int, bits: np.ndarray | None, tree: Tree | None, codes: np.ndarray, row: np.uint64
 ) -> np.uint64:
-    """1 to go right. Adding 1 wraps the missing code round to 0, which sends it left without a branch."""
-    link = uint64(node.link)
-    shifted = (uint64(code) + (link >> uint64(_WRAPS))) & uint64(missing)
-    if extras is None:
-        return uint64(shifted > node.cut)
-    if link >> uint64(_BY_LOOKUP) & uint64(1):
-        tree, split = extras.tree, int64(at)
-        side = side_of(code, missing, tree.flags[split], tree.cut[split], tree.subsets)
-        while side == UNPLACED and len(tree.surrogate) and tree.surrogate[split]:
-            split = int64(tree.surrogate[split])
-            standin = codes[row + uint64(tree.predictor[split])]
-            side = side_of(standin, missing, tree.flags[split], tree.cut[split], tree.subsets)
-        return uint64(not tree.flags[at] & MISSING_LEFT) if side == UNPLACED else uint64(side)
-    by_bits = link >> uint64(_BY_BITS) & uint64(1)
-    bit = (node.cut + shifted) * by_bits
-    listed = extras.bits[bit >> uint64(6)] >> (bit & uint64(63))
-    return (listed & by_bits) | (uint64(shifted > node.cut) & ~by_bits)
+    """1 to go right. `codes[row:]` are the row's own, for surrogates."""
+    if tree is not None:  # noqa: SIM102 (Numba drops only a test that stands alone)
+        if node.levels == _LOOK_UP:
+            split, missing = int64(at), np.iinfo(codes.dtype).max
+            side = side_of(code, missing, tree.flags[split], tree.cut[split], tree.subsets)
+            while side == UNPLACED and len(tree.surrogate) and tree.surrogate[split]:
+                split = int64(tree.surrogate[split])
+                standin = codes[row + uint64(tree.predictor[split])]
+                side = side_of(standin, missing, tree.flags[split], tree.cut[split], tree.subsets)
+            return uint64(not tree.flags[at] & MISSING_LEFT) if side == UNPLACED else uint64(side)
+    if bits is None:
+        return uint64(code > node.cut)
+    bit = uint64(node.first_bit) + min(uint64(code), uint64(node.levels))
+    return (bits[bit >> uint64(6)] >> (bit & uint64(63)) & uint64(1)) + uint64(code > node.cut)

@@ -1,28 +1,33 @@
 """The one walk: for predictions, leaves and permutation importance.
 
-Many rows advance in lock step, so that their cache misses overlap. A shuffled value matters only from the first node
-where it turns the other way. There a detour is queued, and the detours then advance in lock step too.
+Many rows advance in lock step, so that their cache misses overlap, and those that have arrived are set aside only every
+few steps. A shuffled value matters only from the first node where it turns the other way. There a detour is queued, and
+the detours then advance in lock step too.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import uint16, uint64
 
-from treegauge.kernels.compiled import inlined, lean_kernel
-from treegauge.kernels.packing import CHILD, Extras, turn
+from treegauge.kernels.compiled import inlined, lean_kernel, step
+from treegauge.kernels.flat import Tree
+from treegauge.kernels.instructions import prefetch
+from treegauge.kernels.packing import Packed, turn
 
-_LANES = 128
+_LANES, _STRIDE, _DETOUR_STRIDE = 128, 4, 3
 
-# A walker is one word, which one store moves: its node, then its lane, then the shuffle that it follows.
-_NODE, _LANE, _LANE_BITS, _SHUFFLE_BITS = uint64(2**32 - 1), uint64(255), uint64(32), uint64(40)
+# A walker is a node and a ticket. The ticket holds the shuffle that it follows, its lane, and where its row starts.
+_LANE_BITS, _ROW_BITS = uint64(16), uint64(24)
+_SHUFFLE, _LANE = uint64(65_535), uint64(255)
+_WALKER = np.dtype([("ticket", "u8"), ("at", "u4"), ("slot", "u4")])
 
 
 class Layer(NamedTuple):
     """Shuffles that share no predictor, and so can be followed in one walk. Not for trees with surrogates."""
 
     shuffle_of: np.ndarray
-    """For each predictor, the shuffle that moves it, if any does."""
+    """For each slot, the shuffle that moves it, if any does."""
     shifts: np.ndarray
     """Rows × shuffles × outputs: how far the shuffle has moved the row's sums."""
     parted: np.ndarray
@@ -31,13 +36,13 @@ class Layer(NamedTuple):
 
 
 def new_layer(rows: int, shuffle_of: np.ndarray, shuffles: int, outputs: int) -> Layer:
-    detours, arrived = np.empty((2, _LANES * (shuffles + 1) + 1), np.uint64)
-    parted = np.zeros((int(_LANE) + 1) * shuffles, np.uint8)
-    return Layer(shuffle_of.astype(np.uint32), np.zeros((rows, shuffles, outputs)), parted, detours, arrived)
+    detours, arrived = np.empty((2, _LANES * (shuffles + _STRIDE) + 1), _WALKER)
+    parted = np.zeros((shuffles, _LANES), np.uint8)
+    return Layer(shuffle_of.astype(np.uint16), np.zeros((rows, shuffles, outputs)), parted, detours, arrived)
 
 
 def walk(
-    packed: tuple[np.ndarray, Extras | None],
+    packed: Packed,
     values: np.ndarray,
     codes: np.ndarray,
     rows: np.ndarray,
@@ -46,105 +51,150 @@ def walk(
 ) -> np.ndarray:
     """The leaves that `rows` reach. Their values are added to `sums` (rows × outputs).
 
-    `codes` is rows × predictors; with a layer, × 2 again for each code and its donor's.
+    `codes` is rows × slots; with a layer, × 2 again for each code and its donor's.
     Where `values` has one column and there are more outputs, it holds the output to add 1 to.
     """
-    leaves, (walkers, offsets) = np.empty(len(rows), np.uint32), np.empty((2, _LANES), np.uint64)
+    leaves, (walkers, arrived) = np.empty(len(rows), np.uint32), np.empty((2, _LANES + 1), _WALKER)
     sums = np.empty((0, 1)) if sums is None else sums
-    row_size, missing = codes[:1].size, np.iinfo(codes.dtype).max
-    _walk(*packed, values, codes.reshape(-1), row_size, missing, rows, leaves, sums, walkers, offsets, layer)
+    _walk(*packed, values, codes.reshape(-1), codes[:1].size, rows, leaves, sums, walkers, arrived, layer)
     return leaves
 
 
 @lean_kernel
 def _walk(
     nodes: np.ndarray,
-    extras: Extras | None,
+    bits: np.ndarray | None,
+    tree: Tree | None,
     values: np.ndarray,
     codes: np.ndarray,
     row_size: int,
-    missing: int,
     rows: np.ndarray,
     all_leaves: np.ndarray,
     sums: np.ndarray,
     walkers: np.ndarray,
-    offsets: np.ndarray,
+    arrived: np.ndarray,
     layer: Layer | None,
 ) -> None:
     for first in range(0, len(rows), _LANES):
         batch, leaves = rows[first : first + _LANES], all_leaves[first : first + _LANES]
         active, queued = uint64(len(batch)), uint64(0)
-        for lane in range(len(batch)):
-            walkers[lane], offsets[lane] = uint64(lane) << _LANE_BITS, batch[lane] * row_size
+        for row in rows[first + _LANES : first + 2 * _LANES]:
+            for place in range(0, row_size, 32):
+                prefetch(codes, row * row_size + place)
+        for lane in range(active):
+            walkers[lane].at, walkers[lane].ticket = 0, uint64(batch[lane] * row_size) << _ROW_BITS | lane << _LANE_BITS
         while active:
-            kept, offered = uint64(0), queued
-            for i in range(active):
-                at, lane = walkers[i] & _NODE, walkers[i] >> _LANE_BITS
-                node, row = nodes[at], offsets[lane]
-                left, predictor = uint64(node.link) & uint64(CHILD), uint64(node.predictor)
-                place = row + predictor if layer is None else row + predictor + predictor
-                side = turn(node, at, codes[place], missing, extras, codes, row)
-                onward = lane << _LANE_BITS | left
-                if layer is not None:
-                    other = turn(node, at, codes[place + uint64(1)], missing, extras, codes, row)
-                    layer.detours[offered] = (onward + other) | predictor << _SHUFFLE_BITS
-                    offered += side ^ other
-                leaves[lane], walkers[kept] = at, onward + side
-                kept += uint64(left != 0)
-            active = kept
-            if layer is not None:
-                queued = _keep_first_partings(layer, queued, offered)
-        for lane in range(len(batch) if len(sums) else 0):
-            _add(sums[batch[lane]], values[leaves[lane]], 1.0)
+            if layer is None:
+                _advance(nodes, bits, tree, codes, walkers[:active])
+            else:
+                offered = _advance_offering(nodes, bits, tree, codes, walkers[:active], layer.detours, queued)
+                queued = _keep_first_partings(layer, queued, offered, batch)
+            active = _set_aside(nodes, values, walkers[:active], arrived[uint64(len(batch)) - active :])
+        for walker in arrived[: len(batch)]:
+            lane = walker.ticket >> _LANE_BITS & _LANE
+            leaves[lane] = walker.at
+            if len(sums):
+                _add(sums[batch[lane]], values[walker.at], 1.0)
         if layer is not None:
-            for walker in layer.arrived[: _follow_detours(nodes, extras, codes, missing, offsets, layer, queued)]:
-                at, lane, shuffle = walker & _NODE, walker >> _LANE_BITS & _LANE, walker >> _SHUFFLE_BITS
-                layer.parted[walker >> _LANE_BITS] = 0
-                shifts = layer.shifts[batch[lane], shuffle]
-                if len(shifts) == 1:
-                    shifts[0] += values[at, 0] - values[leaves[lane], 0]
-                else:
-                    _add(shifts, values[at], 1.0)
-                    _add(shifts, values[leaves[lane]], -1.0)
+            active = queued
+            while active:
+                _advance_detours(nodes, bits, tree, codes, layer.detours[:active], layer.shuffle_of)
+                active = _set_aside(nodes, values, layer.detours[:active], layer.arrived[queued - active :])
+            _shift(layer, layer.arrived[:queued], values, batch, leaves)
 
 
-@inlined
-def _keep_first_partings(layer: Layer, queued: np.uint64, offered: np.uint64) -> np.uint64:
-    """An offered detour names its predictor. A kept one names its shuffle, and is the first for that and its lane."""
-    for i in range(queued, offered):
-        offer = layer.detours[i]
-        predictor = offer >> _SHUFFLE_BITS
-        detour = offer ^ (predictor ^ uint64(layer.shuffle_of[predictor])) << _SHUFFLE_BITS
-        layer.detours[queued] = detour
-        queued += uint64(1) ^ uint64(layer.parted[detour >> _LANE_BITS])
-        layer.parted[detour >> _LANE_BITS] = 1
+@step
+def _advance(
+    nodes: np.ndarray, bits: np.ndarray | None, tree: Tree | None, codes: np.ndarray, walkers: np.ndarray
+) -> None:
+    for _ in range(_STRIDE):
+        for walker in walkers:
+            node, row = nodes[walker.at], walker.ticket >> _ROW_BITS
+            walker.at = node.left + turn(node, walker.at, codes[row + node.slot], bits, tree, codes, row)
+
+
+@step
+def _advance_offering(
+    nodes: np.ndarray,
+    bits: np.ndarray | None,
+    tree: Tree | None,
+    codes: np.ndarray,
+    walkers: np.ndarray,
+    detours: np.ndarray,
+    offered: np.uint64,
+) -> np.uint64:
+    for _ in range(_STRIDE):
+        for walker in walkers:
+            at, ticket = walker.at, walker.ticket
+            node, row = nodes[at], ticket >> _ROW_BITS
+            slot, left, offer = node.slot, node.left, detours[offered]
+            side = turn(node, at, codes[row + slot + slot], bits, tree, codes, row)
+            other = turn(node, at, codes[row + slot + slot + uint64(1)], bits, tree, codes, row)
+            walker.at, offer.at, offer.slot, offer.ticket = left + side, left + other, slot, ticket
+            offered += side ^ other
+    return offered
+
+
+@step
+def _keep_first_partings(layer: Layer, queued: np.uint64, offered: np.uint64, batch: np.ndarray) -> np.uint64:
+    for offer in layer.detours[queued:offered]:
+        at, ticket, shuffle = offer.at, offer.ticket, uint64(layer.shuffle_of[offer.slot])
+        detour, lane = layer.detours[queued], ticket >> _LANE_BITS & _LANE
+        detour.at, detour.ticket = at, ticket | shuffle
+        queued += uint64(1) ^ uint64(layer.parted[shuffle, lane])
+        layer.parted[shuffle, lane] = 1
+        prefetch(layer.shifts, (batch[lane] * uint64(layer.shifts.shape[1]) + shuffle) * uint64(layer.shifts.shape[2]))
     return queued
 
 
-@inlined
-def _follow_detours(
+@step
+def _advance_detours(
     nodes: np.ndarray,
-    extras: Extras | None,
+    bits: np.ndarray | None,
+    tree: Tree | None,
     codes: np.ndarray,
-    missing: int,
-    offsets: np.ndarray,
-    layer: Layer,
-    queued: np.uint64,
-) -> np.uint64:
-    detours, arrived, done = layer.detours, layer.arrived, uint64(0)
-    while queued:
-        kept = uint64(0)
-        for i in range(queued):
-            detour = detours[i]
-            at = detour & _NODE
-            node, row = nodes[at], offsets[detour >> _LANE_BITS & _LANE]
-            left, predictor = uint64(node.link) & uint64(CHILD), uint64(node.predictor)
-            is_donated = uint64(layer.shuffle_of[predictor] == detour >> _SHUFFLE_BITS)
-            side = turn(node, at, codes[row + predictor + predictor + is_donated], missing, extras, codes, row)
-            detours[kept], arrived[done + i - kept] = detour - at + left + side, detour
-            kept += uint64(left != 0)
-        done, queued = done + queued - kept, kept
-    return done
+    detours: np.ndarray,
+    shuffle_of: np.ndarray,
+) -> None:
+    for _ in range(_DETOUR_STRIDE):
+        for walker in detours:
+            node, row = nodes[walker.at], walker.ticket >> _ROW_BITS
+            is_donated = uint64(shuffle_of[node.slot] == uint16(walker.ticket))
+            code = codes[row + node.slot + node.slot + is_donated]
+            walker.at = node.left + turn(node, walker.at, code, bits, tree, codes, row)
+
+
+@step
+def _set_aside(nodes: np.ndarray, values: np.ndarray, walkers: np.ndarray, arrived: np.ndarray) -> np.uint64:
+    """Move those at a leaf to `arrived`, and return how many remain."""
+    kept = uint64(0)
+    for i in range(uint64(len(walkers))):
+        at, ticket = walkers[i].at, walkers[i].ticket
+        walkers[kept].at, walkers[kept].ticket, arrived[i - kept].at, arrived[i - kept].ticket = at, ticket, at, ticket
+        is_inner = uint64(nodes[at].left != at)
+        prefetch(values, at * uint64(values.shape[1]) & is_inner - uint64(1))
+        kept += is_inner
+    return kept
+
+
+@step
+def _shift(layer: Layer, arrived: np.ndarray, values: np.ndarray, batch: np.ndarray, leaves: np.ndarray) -> None:
+    # Many detours end in the same vote. Dropping them first spares their misses in `shifts`.
+    changed = uint64(0)
+    for walker in arrived:
+        at, ticket = walker.at, walker.ticket
+        lane = ticket >> _LANE_BITS & _LANE
+        layer.parted[ticket & _SHUFFLE, lane] = 0
+        arrived[changed].at, arrived[changed].ticket = at, ticket
+        changed += uint64((values[at, 0] != values[leaves[lane], 0]) | (values.shape[1] > 1))
+    for walker in arrived[:changed]:
+        lane = walker.ticket >> _LANE_BITS & _LANE
+        shifts = layer.shifts[batch[lane], walker.ticket & _SHUFFLE]
+        if len(shifts) == 1:
+            shifts[0] += values[walker.at, 0] - values[leaves[lane], 0]
+        else:
+            _add(shifts, values[walker.at], 1.0)
+            _add(shifts, values[leaves[lane]], -1.0)
 
 
 @inlined

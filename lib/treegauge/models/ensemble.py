@@ -10,7 +10,7 @@ from treegauge.inputs.predictors import Predictor
 from treegauge.kernels.codes import encode
 from treegauge.kernels.draws import Bags
 from treegauge.kernels.flat import SUBSET, Tree
-from treegauge.kernels.packing import pack
+from treegauge.kernels.packing import Slots, lay_out, pack
 from treegauge.kernels.walk import Layer, new_layer, walk
 from treegauge.models.model import Model, Shuffle
 
@@ -64,35 +64,34 @@ class Ensemble(Model):
 
     def leaves(self, values: np.ndarray) -> np.ndarray:
         """The node that each row reaches in the first tree."""
-        tree, codes = next(self.trees()), self._codes(values)
-        packed = pack(tree, self._level_counts(), codes.dtype)
-        return walk(packed, tree.value, codes, np.arange(len(codes), dtype=np.uint32), None)
+        tree, slots = next(self.trees()), self._slots(values)
+        packed = pack(tree, self._level_counts(), slots)
+        return walk(packed, tree.value, slots.codes, np.arange(len(slots.codes), dtype=np.uint32), None)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return next(self.predict_by_size(values, [self.tree_count]))
 
     def predict_by_size(self, values: np.ndarray, sizes: Sequence[int]) -> Iterator[np.ndarray]:
         """The predictions of the first so many trees, for each of the ascending sizes. NaN where no tree met a row."""
-        for size, (sums, met) in enumerate(self._walk(self._codes(values), []), start=1):
+        for size, (sums, met) in enumerate(self._walk(self._slots(values), []), start=1):
             if size in sizes:
                 yield self._mean(sums, met)
 
     def predict_shuffled(self, values: np.ndarray, shuffles: Sequence[Shuffle]) -> Iterator[np.ndarray]:
         if self.tree_count == 1 and len(next(self.trees()).surrogate):
-            yield from super().predict_shuffled(self._codes(values).T, shuffles)
+            yield from super().predict_shuffled(self._codes(values), shuffles)
             return
-        codes = self._codes(values)
-        layers = [self._layer(codes, some) for some in _disjoint_runs(shuffles)]
-        *_, (sums, met) = self._walk(codes, layers)
+        slots = self._slots(values)
+        layers = [self._layer(slots, some) for some in _disjoint_runs(shuffles)]
+        *_, (sums, met) = self._walk(slots, layers)
         yield self._mean(sums, met)
         for _, layer in layers:
             for shuffle in range(layer.shifts.shape[1]):
                 yield self._mean(sums + layer.shifts[:, shuffle], met)
 
-    def _walk(
-        self, codes: np.ndarray, layers: list[tuple[np.ndarray, Layer]]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _walk(self, slots: Slots, layers: list[tuple[np.ndarray, Layer]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """After each tree, the running sums and how many trees each row has met."""
+        codes = slots.codes
         sums, met = np.zeros((len(codes), self._outputs)), np.zeros(len(codes), np.uint32)
         rows, level_counts = np.arange(len(codes), dtype=np.uint32), self._level_counts()
         walks: list[tuple[np.ndarray, Layer | None]] = [*layers] if layers else [(codes, None)]
@@ -100,7 +99,7 @@ class Ensemble(Model):
             if self.out_of_bag:
                 rows = self.out_of_bag[0].left_out(number, self.out_of_bag[1])
             met[rows if self.out_of_bag else slice(None)] += 1
-            packed = pack(tree, level_counts, codes.dtype)
+            packed = pack(tree, level_counts, slots)
             for place, (walked, layer) in enumerate(walks):
                 walk(packed, tree.value, walked, rows, None if place else sums, layer)
             yield sums, met
@@ -119,20 +118,22 @@ class Ensemble(Model):
     def _level_counts(self) -> np.ndarray:
         return np.array([len(predictor.levels) for predictor in self.predictors], np.int64)
 
+    def _slots(self, values: np.ndarray) -> Slots:
+        return lay_out(self._codes(values), self._level_counts())
+
     def _codes(self, values: np.ndarray) -> np.ndarray:
-        """Rows × predictors, which keeps a row's codes in one cache line."""
         if values.dtype.kind == "f":
             edges = [None if p.kind == "level" else own for p, own in zip(self.predictors, self.edges, strict=True)]
             most = max(self._level_counts().max(), *(np.searchsorted(own, np.inf) + 1 for own in self.edges))
             values = encode(values, edges, np.uint16 if most <= 65_535 else np.uint32)
-        return np.require(values.T, requirements=["C", "W"])
+        return values
 
-    def _layer(self, codes: np.ndarray, shuffles: list[Shuffle]) -> tuple[np.ndarray, Layer]:
+    def _layer(self, slots: Slots, shuffles: list[Shuffle]) -> tuple[np.ndarray, Layer]:
+        codes = slots.codes
         pairs, shuffle_of = np.stack([codes, codes], axis=2), np.full(codes.shape[1], len(shuffles))
         for number, (predictors, donors) in enumerate(shuffles):
-            shuffle_of[predictors] = number
-            for predictor in predictors:
-                pairs[:, predictor, 1] = codes[:, predictor][donors]
+            for slot in {*predictors, *slots.missing_left[predictors]}:
+                shuffle_of[slot], pairs[:, slot, 1] = number, codes[:, slot][donors]
         return pairs, new_layer(len(codes), shuffle_of, len(shuffles), self._outputs)
 
 

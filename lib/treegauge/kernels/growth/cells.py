@@ -1,11 +1,12 @@
 """A node's rows in the order of one predictor, missing last, at a cost that follows the rows and not the bins."""
 
 import numpy as np
-from numba import int32, int64, uint32, uint64
+from numba import int64, uint32, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treegauge.kernels.compiled import inlined
 from treegauge.kernels.growth.state import FEW, MISSING, Cells
+from treegauge.kernels.instructions import add_pair, copy_pair, count_below
 
 
 @inlined
@@ -17,11 +18,10 @@ def few_cells(column: np.ndarray, rows: np.ndarray, terms: np.ndarray, tallies: 
     for i in range(len(rows)):
         keys[i] = column[rows[i]] * FEW + i
     for i in range(len(rows)):
-        key, below = keys[i], int32(0)
-        for j in range(FEW):
-            below = int32(below + (keys[j] < key))
-        place = uint64(below)
-        cells.code[place], cells.terms[place, 0], cells.terms[place, 1] = key // FEW, terms[i, 0], terms[i, 1]
+        key = keys[i]
+        place = count_below(keys, key)
+        cells.code[place] = uint32(key) // FEW
+        copy_pair(cells.terms, place, terms, i)
         if tallies is not None:
             cells.tally[place] = tallies[i]
     return len(rows)
@@ -35,8 +35,7 @@ def merged_cells(
     histogram, dense = cells.histogram, 2 * len(rows) > bins
     for i in range(len(rows)):
         code = uint64(column[rows[i]])
-        weight, term = histogram[code, 0] + terms[i, 0], histogram[code, 1] + terms[i, 1]
-        histogram[code, 0], histogram[code, 1] = weight, term
+        add_pair(histogram, code, terms, i)
         if tallies is not None:
             cells.counts[code] += tallies[i]
         if not dense:
@@ -45,8 +44,8 @@ def merged_cells(
     count = uint64(0)
     for i in range(listed + 1):
         code = uint64(MISSING if i == listed else i if dense else cells.present[i])
-        weight = histogram[code, 0]
-        cells.code[count], cells.terms[count, 0], cells.terms[count, 1] = code, weight, histogram[code, 1]
+        weight, cells.code[count] = histogram[code, 0], code
+        copy_pair(cells.terms, count, histogram, code)
         histogram[code, 0] = histogram[code, 1] = 0.0
         if tallies is not None:
             cells.tally[count], cells.counts[code] = cells.counts[code], 0
@@ -74,7 +73,8 @@ def sorted_cells(
         code = uint64(uint32(cells.gathered[i]))
         place = counts[code]
         counts[code] = place + 1
-        cells.code[place], cells.terms[place, 0], cells.terms[place, 1] = code, terms[i, 0], terms[i, 1]
+        cells.code[place] = code
+        copy_pair(cells.terms, place, terms, i)
         if tallies is not None:
             cells.tally[place] = tallies[i]
     for code in cells.present[: listed + 1]:
@@ -116,6 +116,6 @@ def copy_cells(cells: Cells, first: int, stop: int, to: int) -> int:
     """Returns the place after the last copy."""
     for at in range(first, stop):
         cells.code[to], cells.tally[to] = cells.code[at], cells.tally[at]
-        cells.terms[to, 0], cells.terms[to, 1] = cells.terms[at, 0], cells.terms[at, 1]
+        copy_pair(cells.terms, to, cells.terms, at)
         to += 1
     return to

@@ -12,6 +12,7 @@ from treegauge.kernels.growth.state import (
     MISSING,
     SPLIT,
     SQUARED,
+    Flat,
     Rules,
     Table,
     new_cells,
@@ -56,7 +57,8 @@ class Grower:
         counted = rules.min_leaf > 1 or rules.criterion == ABSOLUTE
         self._tallies = np.empty(rows, np.uint32) if counted else None
         # The copy takes every predictor, so it does not pay where a node tries only a few of very many.
-        near_rows = _NEAR_CODES // width if width <= 12 * (rules.tries or width) else 0
+        near = min(_NEAR_CODES, rows * width) if width <= 40 * (rules.tries or width) else 0
+        self._flat = Flat(table.codes.reshape(-1), rows, table.bins, table.is_level)
         self._space = Space(
             splits=np.empty(2 * rows, SPLIT),
             subsets=np.empty(16 * rows + (rules.surrogates + 3) * (MISSING + 2), np.uint32),
@@ -65,8 +67,9 @@ class Grower:
             terms=np.empty((rows + 1, 2)),
             sides=np.empty(rows, np.uint8),
             spare_rows=np.empty(rows + 1, np.uint32),
-            near=table._replace(codes=np.empty((width, near_rows), np.uint16)),
-            near_repeats=np.empty(near_rows, np.uint8),
+            by_row=np.ascontiguousarray(table.codes.T if near else table.codes[:0]),
+            near=self._flat._replace(codes=np.empty(near, np.uint16), stride=1),
+            near_repeats=np.empty(near, np.uint8),
         )
 
     def grow(self, repeats: np.ndarray, seed: int | np.uint64 = 0, guide: np.ndarray | None = None) -> Grown:
@@ -88,7 +91,7 @@ class Grower:
             cases[:, 1] = self._response[rows]
             self._space.order[:] = np.arange(len(self._space.order))
             sizes = grow_nodes(
-                *(self.table, rows, cases, repeats.astype(np.uint8, copy=False), self._tallies, rules),
+                *(self._flat, rows, cases, repeats.astype(np.uint8, copy=False), self._tallies, rules),
                 *(np.uint64(seed), _NO_GUIDE if guide is None else guide.astype(np.uint32), self._space),
                 *(self._cells, self._totals, standins),
             )
@@ -102,9 +105,8 @@ class Grower:
         if not most or (guide is None and not self.table.is_level.any() and self.table.codes.max() < MISSING):
             return None
         splits = np.empty(1 + min(most, width) * min(rows, tally // self.rules.min_leaf), SPLIT)
-        return Standins(
-            splits, np.zeros(width, SPLIT), np.empty(rows, np.uint32), np.empty((rows, 2)), np.empty(rows, np.uint16)
-        )
+        column = np.empty(max(rows, _NEAR_CODES), np.uint16)
+        return Standins(splits, np.zeros(width, SPLIT), np.empty(rows, np.uint32), np.empty((rows, 2)), column)
 
     def _collect(self, standins: Standins | None, size: int, surrogates: int, words: int) -> Grown:
         splits = nodes = self._space.splits[:size]

@@ -10,7 +10,7 @@ from treegauge.kernels.draws import mix
 from treegauge.kernels.flat import MISSING_LEFT, SUBSET
 from treegauge.kernels.growth.nodes import copy_near, describe, mark_sides, partition
 from treegauge.kernels.growth.search import search
-from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Node, Rules, Table, Totals
+from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Flat, Node, Rules, Totals
 from treegauge.kernels.growth.surrogates import Standins, find_surrogates, surrogate_side
 from treegauge.kernels.routing import LEFT, RIGHT, UNPLACED
 
@@ -24,14 +24,16 @@ class Space(NamedTuple):
     terms: np.ndarray
     sides: np.ndarray
     spare_rows: np.ndarray
-    near: Table
+    by_row: np.ndarray
+    """The codes as rows × predictors, from which `near` is filled."""
+    near: Flat
     """A copy of the rows of one branch, small enough to stay in the processor's cache."""
     near_repeats: np.ndarray
 
 
 @lean_kernel
 def grow_nodes(
-    whole_table: Table,
+    whole_table: Flat,
     all_rows: np.ndarray,
     all_cases: np.ndarray,
     all_repeats: np.ndarray,
@@ -67,8 +69,8 @@ def grow_nodes(
         weight, deviation, is_pure = describe(cases, terms, rules, totals, uint64(seed), split)
         if is_pure or depth >= rules.max_depth or (len(guide) and not guide[guided]):
             continue
-        if start >= near_stop and FEW < len(rows) <= len(space.near_repeats):
-            copy_near(whole_table.codes, all_repeats, rows, space.near.codes, space.near_repeats)
+        if start >= near_stop and FEW * width < len(rows) * width <= len(space.near_repeats):
+            copy_near(space.by_row, all_repeats, rows, space.near.codes, space.near_repeats)
             near_stop = stop
         table, repeats = (space.near, space.near_repeats) if start < near_stop else (whole_table, all_repeats)
         tally = len(rows)
@@ -94,7 +96,11 @@ def grow_nodes(
                 pick = tried + int64(((draw >> uint64(32)) * uint64(width - tried)) >> uint64(32))
                 order[tried], order[pick] = order[pick], order[tried]
             predictor = order[tried]
-            column, bins, is_level = table.codes[predictor], table.bins[predictor], table.is_level[predictor]
+            column, bins, is_level = (
+                table.codes[predictor * table.stride :],
+                table.bins[predictor],
+                table.is_level[predictor],
+            )
             gain = search(column, bins, is_level, node, tallies, rules, cells, totals, bar, split, subsets[used:])
             if gain > bar:
                 bar, split.predictor = gain, predictor
@@ -105,7 +111,7 @@ def grow_nodes(
             split.cut, used = used, used + 1 + int64(subsets[used])
 
         sides = space.sides[: len(rows)]
-        unplaced = mark_sides(table.codes[split.predictor], rows, split, subsets, cells, sides)
+        unplaced = mark_sides(table.codes[split.predictor * table.stride :], rows, split, subsets, cells, sides)
         if standins is not None:
             first = surrogates
             surrogates, used = find_surrogates(

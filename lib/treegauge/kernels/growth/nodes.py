@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numba import int64, uint32, uint64
 
-from treegauge.kernels.compiled import inlined
+from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.flat import SUBSET
 from treegauge.kernels.growth.state import ABSOLUTE, MISSING, Cells, Rules, Totals
+from treegauge.kernels.instructions import copy_pair, prefetch
 from treegauge.kernels.routing import UNPLACED
 
 
@@ -43,7 +44,7 @@ def describe(
     else:
         totals.node[:] = 0.0
         for i in range(len(cases)):
-            terms[i, 0], terms[i, 1] = cases[i, 0], cases[i, 1]
+            copy_pair(terms, i, cases, i)
             totals.node[uint32(cases[i, 1])] += cases[i, 0]
         value, most, label = 0.0, 0.0, int64(seed % uint64(rules.classes))
         for _ in range(rules.classes):
@@ -56,17 +57,18 @@ def describe(
     return weight, deviation, is_pure
 
 
-@inlined
+@step
 def copy_near(
-    codes: np.ndarray, repeats: np.ndarray, rows: np.ndarray, near_codes: np.ndarray, near_repeats: np.ndarray
+    by_row: np.ndarray, repeats: np.ndarray, rows: np.ndarray, near_codes: np.ndarray, near_repeats: np.ndarray
 ) -> None:
-    """Copy these rows, and number them from 0."""
-    for predictor in range(len(codes)):
-        column, near = codes[predictor], near_codes[predictor]
-        for i in range(len(rows)):
-            near[i] = column[rows[i]]
+    """Copy these rows end to end, and number each by where it starts."""
+    width = by_row.shape[1]
     for i in range(len(rows)):
-        near_repeats[i], rows[i] = repeats[rows[i]], i
+        prefetch(by_row, rows[min(i + 16, len(rows) - 1)] * width)
+        row, near = by_row[rows[i]], near_codes[i * width :]
+        for predictor in range(width):
+            near[predictor] = row[predictor]
+        near_repeats[i * width], rows[i] = repeats[rows[i]], i * width
 
 
 @inlined
@@ -96,10 +98,12 @@ def partition(
     """Stable and without a branch: rows stay in order, so later gathers run forward through memory."""
     left, right = uint64(0), uint64(0)
     for i in range(len(rows)):
-        row, weight, response, side = rows[i], cases[i, 0], cases[i, 1], uint64(sides[i])
-        rows[left], cases[left, 0], cases[left, 1] = row, weight, response
-        spare_rows[right], spare_cases[right, 0], spare_cases[right, 1] = row, weight, response
+        row, side = rows[i], uint64(sides[i])
+        rows[left] = spare_rows[right] = row
+        copy_pair(spare_cases, right, cases, i)
+        copy_pair(cases, left, cases, i)
         left, right = left + (side ^ uint64(1)), right + side
     for i in range(right):
-        rows[left + i], cases[left + i, 0], cases[left + i, 1] = spare_rows[i], spare_cases[i, 0], spare_cases[i, 1]
+        rows[left + i] = spare_rows[i]
+        copy_pair(cases, left + i, spare_cases, i)
     return int64(left)

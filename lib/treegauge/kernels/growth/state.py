@@ -52,6 +52,15 @@ class Table(NamedTuple):
     is_level: np.ndarray
 
 
+class Flat(NamedTuple):
+    """A table in either order: a predictor's code for a row is `codes[predictor * stride + row]`."""
+
+    codes: np.ndarray
+    stride: int
+    bins: np.ndarray
+    is_level: np.ndarray
+
+
 class Node(NamedTuple):
     rows: np.ndarray
     cases: np.ndarray

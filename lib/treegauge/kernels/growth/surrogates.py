@@ -8,7 +8,7 @@ from numba import int64
 from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.flat import REVERSED, SUBSET
 from treegauge.kernels.growth.cells import few_cells, known_cells, merged_cells
-from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Node, Table
+from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Flat, Node
 from treegauge.kernels.routing import LEFT, UNPLACED, side_of
 
 
@@ -23,7 +23,7 @@ class Standins(NamedTuple):
 
 @step
 def find_surrogates(
-    table: Table,
+    table: Flat,
     node: Node,
     sides: np.ndarray,
     split: Any,
@@ -72,7 +72,7 @@ def find_surrogates(
 
 @step
 def _mimic(
-    table: Table,
+    table: Flat,
     predictor: int,
     rows: np.ndarray,
     terms: np.ndarray,
@@ -82,7 +82,7 @@ def _mimic(
     entry: np.ndarray,
 ) -> None:
     """A row's term is its weight, negative if it goes right. A row whose value is missing never agrees."""
-    column, is_level = table.codes[predictor], table.is_level[predictor]
+    column, is_level = table.codes[predictor * table.stride :], table.is_level[predictor]
     if len(rows) <= FEW and not is_level:
         count = few_cells(column, rows, terms, None, cells)
     else:
@@ -109,7 +109,7 @@ def _mimic(
 
 
 @inlined
-def surrogate_side(table: Table, row: int, split: Any, subsets: np.ndarray) -> int:
+def surrogate_side(table: Flat, row: int, split: Any, subsets: np.ndarray) -> int:
     """A row that did not help choose it may lie between its two codes, so this is the finished tree's own cut."""
     cut = split.cut if split.flags & SUBSET else (split.cut + split.above - 1) // 2
-    return side_of(table.codes[split.predictor, row], MISSING, split.flags, int64(cut), subsets)
+    return side_of(table.codes[split.predictor * table.stride + row], MISSING, split.flags, int64(cut), subsets)

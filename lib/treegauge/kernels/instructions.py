@@ -1,0 +1,65 @@
+"""Steps that Numba would not compile to single instructions by itself. LLVM fits them to any processor."""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from treegauge.kernels.growth.state import FEW
+
+_WORD, _PAIR = ir.IntType(32), ir.VectorType(ir.DoubleType(), 2)
+
+
+def _address(context: Any, builder: Any, array: Any, given: Any, place: Any, item: Any = None) -> Any:
+    """Of an item of a contiguous array, by default of the array's own type."""
+    start = context.make_array(array)(context, builder, given).data
+    return builder.gep(start if item is None else builder.bitcast(start, item.as_pointer()), [place])
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start to load this item, as if the array were flat. A place out of range does no harm."""
+
+    def emit(context: Any, builder: Any, __: Any, given: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *given), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, _WORD(0), _WORD(3), _WORD(1)])
+
+    return numba.void(array, numba.uint64), emit
+
+
+@intrinsic
+def count_below(_: Any, keys: Any, key: Any) -> Any:
+    """How many of the first FEW int32 keys are less than this one."""
+
+    def emit(context: Any, builder: Any, __: Any, given: Any) -> Any:
+        vector = ir.VectorType(_WORD, FEW)
+        held = builder.load(_address(context, builder, keys, given[0], _WORD(0), vector), align=4)
+        one = builder.insert_element(vector(None), given[1], _WORD(0))
+        below = builder.icmp_signed("<", held, builder.shuffle_vector(one, one, vector(None)))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(FEW)), ir.IntType(64)))
+
+    return numba.uint64(keys, numba.int32), emit
+
+
+def _on_pairs(target: Any, source: Any, adds: bool) -> Any:
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
+        to = _address(context, builder, target, *given[:2], _PAIR)
+        pair = builder.load(_address(context, builder, source, *given[2:], _PAIR), align=8)
+        builder.store(builder.fadd(builder.load(to, align=8), pair) if adds else pair, to, align=8)
+
+    return numba.void(target, numba.uint64, source, numba.uint64), emit
+
+
+@intrinsic
+def copy_pair(_: Any, target: Any, to: Any, source: Any, at: Any) -> Any:
+    """`target[to] = source[at]`, for contiguous arrays with two columns of doubles."""
+    return _on_pairs(target, source, adds=False)
+
+
+@intrinsic
+def add_pair(_: Any, target: Any, to: Any, source: Any, at: Any) -> Any:
+    """`target[to] += source[at]`, likewise."""
+    return _on_pairs(target, source, adds=True)
