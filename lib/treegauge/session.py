@@ -81,6 +81,10 @@ def _local_defaults() -> dict[str, str]:
     return {
         "spark.driver.memory": f"{heap_mib}m",
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true",
+        # A local disk takes the bytes in less time than it takes to compress them.
+        "spark.shuffle.compress": "false",
+        "spark.shuffle.spill.compress": "false",
+        "spark.shuffle.checksum.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": str(max(8, 4 * (os.cpu_count() or 1))),
@@ -207,7 +211,7 @@ def arrow_batches(spark: SparkSession, columns: int) -> Any:
     return session_conf(
         spark,
         {
-            "spark.sql.execution.arrow.maxRecordsPerBatch": str(min(32_768, max(64, 2_000_000 // columns))),
+            "spark.sql.execution.arrow.maxRecordsPerBatch": str(min(32_768, max(8, 2_000_000 // columns))),
             "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
         },
     )

@@ -5,6 +5,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
+from itertools import groupby, islice
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -13,10 +14,12 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.errors import UserError
-from treegauge.session import collect_arrow
+from treegauge.session import arrow_batches, collect_arrow, cores
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+
+_PARCELS, _PARCEL_BYTES = "to int, parcel binary", 1 << 20
 
 _GENERATED: WeakKeyDictionary[DataFrame, tuple[Callable[[Any], Iterable[pa.RecordBatch]], Sequence[Any]]]
 _GENERATED = WeakKeyDictionary()
@@ -89,7 +92,6 @@ class Leg(NamedTuple):
     """A step of a relay. Given an address and the rows sent there, it gives rows with their next address in `to`."""
 
     work: Callable[[int, Any], pa.Table]
-    schema: Any
     addresses: int
 
 
@@ -101,40 +103,56 @@ def relay(
     def alone(_: object) -> dict[int, Answer]:
         arrived: Iterable[tuple[int, Any]] = ((start, None) for start in range(starts))
         for leg in legs:
-            arrived = _by_address(pa.concat_tables([leg.work(*one) for one in arrived]).sort_by("to").to_batches())
+            arrived = _by_address(pa.concat_tables([leg.work(*one) for one in arrived]))
         return {address: finish(address, rows) for address, rows in arrived}
 
     def onward(leg: Leg, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for address, rows in _by_address(batches):
-            yield from leg.work(address, rows).to_batches()
+        for address, rows in _unwrapped(batches):
+            yield from _wrapped(leg.work(address, rows))
 
     def delivered(frame: DataFrame, leg: Leg) -> DataFrame:
         # Addresses are hashed to partitions, so a few of them need spare partitions to stay apart.
-        return frame.repartition(min(3 * leg.addresses, leg.addresses + 64), "to").sortWithinPartitions("to")
+        parts = min(3 * leg.addresses, leg.addresses // 2 + 4 * cores(spark))
+        return frame.repartition(parts, "to").sortWithinPartitions("to")
 
     if in_one_task:
         return fan_out(spark, alone, [None])[0]
     first = legs[0]
-    frame = delivered(generate(spark, lambda at: first.work(at, None).to_batches(), range(starts), first.schema), first)
+    frame = delivered(generate(spark, lambda at: _wrapped(first.work(at, None)), range(starts), _PARCELS), first)
     for leg in legs[1:]:
-        frame = delivered(frame.mapInArrow(partial(onward, leg), leg.schema), leg)
-    answers = each_partition(frame, lambda batches: [(at, finish(at, rows)) for at, rows in _by_address(batches)])
+        frame = delivered(frame.mapInArrow(partial(onward, leg), _PARCELS), leg)
+    with arrow_batches(spark, _PARCEL_BYTES // 8):
+        answers = each_partition(frame, lambda batches: [(at, finish(at, rows)) for at, rows in _unwrapped(batches)])
     return dict(pair for pairs in answers for pair in pairs)
 
 
-def _by_address(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
-    held: list[pa.RecordBatch] = []
-    current = -1
-    for batch in batches:
-        addresses, firsts, counts = np.unique(batch["to"].to_numpy(), return_index=True, return_counts=True)
-        for address, first, count in zip(addresses.tolist(), firsts, counts, strict=True):
-            if held and address != current:
-                yield current, pa.Table.from_batches(held)
-                held = []
-            current = address
-            held.append(batch.slice(first, count))
-    if held:
-        yield current, pa.Table.from_batches(held)
+def _by_address(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    order = np.argsort(to := rows["to"].to_numpy(), kind="stable")
+    rows = rows.combine_chunks()
+    for places in np.split(order, np.flatnonzero(np.diff(to[order])) + 1) if len(rows) else ():
+        yield int(to[places[0]]), rows.take(places)
+
+
+def _wrapped(rows: pa.Table) -> Iterator[pa.RecordBatch]:
+    """Rows cross a shuffle in parcels, since Spark spends far more on a row than on its bytes."""
+
+    def parcels() -> Iterator[tuple[int, bytes]]:
+        for address, own in _by_address(rows):
+            for batch in own.to_batches(max(len(own) * _PARCEL_BYTES // max(own.nbytes, _PARCEL_BYTES), 1)):
+                with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
+                    writer.write_batch(batch)
+                yield address, sink.getvalue().to_pybytes()
+
+    made = parcels()
+    while some := list(islice(made, 16)):
+        addresses, contents = zip(*some, strict=True)
+        yield pa.record_batch([pa.array(addresses, pa.int32()), pa.array(contents, pa.binary())], ["to", "parcel"])
+
+
+def _unwrapped(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
+    parcels = (pair for batch in batches for pair in zip(batch["to"].to_pylist(), batch["parcel"], strict=True))
+    for address, own in groupby(parcels, lambda pair: pair[0]):
+        yield address, pa.concat_tables(pa.ipc.open_stream(parcel.as_buffer()).read_all() for _, parcel in own)
 
 
 def gathered(

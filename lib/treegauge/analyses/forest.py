@@ -19,7 +19,7 @@ from treegauge.analyses.measures.accuracy import judge
 from treegauge.analyses.permutation import Subject, Trial, permutation_importance
 from treegauge.analyses.predictions import shown_predictions, store_predictions, stored_predictions
 from treegauge.errors import UserError
-from treegauge.inputs.staging.binning import Coded, encode_blocks
+from treegauge.inputs.staging.binning import Coded, StoredEdges, encode_blocks
 from treegauge.inputs.staging.blocks import Blocks, Rows, runs_holding
 from treegauge.kernels.draws import Bags
 from treegauge.kernels.growth.state import GINI, SQUARED, Rules
@@ -54,7 +54,7 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
             settings.task_rows,
             rows_each=-math.expm1(-bags.rate) * coded.training_rows.sum(),
         )
-    classes, edges = cases.classes or None, [own.edges for own in bins]
+    classes, edges = cases.classes or None, StoredEdges(bins)
     model = Ensemble(blocks.predictors, classes, edges, "vote" if classes else "mean", parts)
 
     with job.progress.stage("Predicting"):

@@ -17,7 +17,8 @@ from treegauge.results.schemas import result_table
 from treegauge.session import cores
 from treegauge.tasks import fan_out, shares
 
-SHUFFLED_TOGETHER = 65_536
+# Fewer rows where they are so wide that no task could hold them.
+SHUFFLED_TOGETHER, _CELLS_TOGETHER = 65_536, 500 * 65_536
 _TASK_BYTES = 512 << 20
 # Below this many values, a second task costs more than it saves.
 _WORTH_A_TASK = 100_000
@@ -71,11 +72,12 @@ class Trial:
     def shares(self, job: Job, most_rows: int) -> list[Share]:
         """Each task streams the whole model, so tasks are as large as memory and the cores allow."""
         sets, found = len(self.sets), []
+        together = min(SHUFFLED_TOGETHER, _CELLS_TOGETHER // len(self.blocks.predictors))
         most_cells = _TASK_BYTES // (8 * max(len(self.blocks.classes), 1) + 20)
         for number, subject in enumerate(self.subjects):
             # The smallest keys are a seeded sample.
             counts = np.diff(np.minimum(np.cumsum(subject.counts), most_rows or sum(subject.counts)), prepend=0)
-            runs = [(run, int(counts[run].sum())) for run in runs_holding(counts, SHUFFLED_TOGETHER)]
+            runs = [(run, int(counts[run].sum())) for run in runs_holding(counts, together)]
             cells = int(counts.sum()) * sets
             busy = min(cores(job.spark), cells * self.repeats // _WORTH_A_TASK + 1)
             tasks = busy * -(-cells // (most_cells * busy))

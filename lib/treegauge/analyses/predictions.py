@@ -1,6 +1,5 @@
 """Each row's prediction: kept in the work folder, judged from there, and shown to users under their own names."""
 
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -10,7 +9,7 @@ from pyspark.sql.types import BooleanType, DoubleType, IntegerType, StringType, 
 
 from treegauge.inputs.sql import sql_name, sql_string
 from treegauge.inputs.staging.blocks import Blocks, Rows
-from treegauge.inputs.staging.spill import write_arrow
+from treegauge.inputs.staging.scratch import fresh_name, read_arrow, write_arrow
 from treegauge.session import cores
 from treegauge.tasks import generate, shares
 
@@ -43,7 +42,7 @@ def store_predictions(
     if blocks.carried_fields:
         carried = blocks.carried(numbers)
         columns |= dict(zip(carried.column_names, carried.columns, strict=True))
-    return write_arrow(blocks.folder, f"predictions-{uuid.uuid4().hex}", pa.table(columns))
+    return write_arrow(blocks.folder, fresh_name("predictions"), pa.table(columns))
 
 
 def likeliest(outputs: np.ndarray) -> np.ndarray:
@@ -68,9 +67,7 @@ def stored_predictions(
 
     def read(some: range) -> Iterator[pa.RecordBatch]:
         for place in some:
-            yield from (
-                pa.ipc.open_stream((folder / names[place]).read_bytes()).read_all().select(schema.names).to_batches()
-            )
+            yield from (read_arrow(folder / names[place]).select(schema.names).to_batches())
 
     tasks = max(blocks.row_count // 2_000_000, min(cores(spark), blocks.row_count // 100_000))
     return generate(spark, read, shares(len(names), tasks), schema)

@@ -46,8 +46,8 @@ def count_below(_: Any, keys: Any, key: Any) -> Any:
 
 def _on_pairs(target: Any, source: Any, adds: bool) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
-        to = _address(context, builder, target, *given[:2], _PAIR)
-        pair = builder.load(_address(context, builder, source, *given[2:], _PAIR), align=8)
+        to = _address(context, builder, target, given[0], given[1], _PAIR)
+        pair = builder.load(_address(context, builder, source, given[2], given[3], _PAIR), align=8)
         builder.store(builder.fadd(builder.load(to, align=8), pair) if adds else pair, to, align=8)
 
     return numba.void(target, numba.uint64, source, numba.uint64), emit

@@ -1,7 +1,8 @@
 """Trees in our own format, whoever grew them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
@@ -40,7 +41,7 @@ class InMemory:
 class Ensemble(Model):
     predictors: Sequence[Predictor]
     classes: Sequence[str] | None
-    edges: Sequence[np.ndarray] = field(repr=False)
+    edges: Iterable[np.ndarray] = field(repr=False)
     """For each predictor, its thresholds, ascending; none for levels. The last may be infinite, to part off missing."""
     output: Literal["mean", "vote", "shares"]
     parts: Sequence[Part] = field(repr=False)
@@ -57,6 +58,11 @@ class Ensemble(Model):
 
     def trees(self) -> Iterator[Tree]:
         return (tree for part in self.parts for tree in part.trees())
+
+    @cached_property
+    def thresholds(self) -> list[np.ndarray]:
+        """`edges`, held in memory."""
+        return list(self.edges)
 
     def for_codes(self) -> "Ensemble":
         """A light copy to send to tasks that give it uint16 codes in place of values."""
@@ -124,7 +130,7 @@ class Ensemble(Model):
     def _codes(self, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind == "f":
             edges = [None if p.kind == "level" else own for p, own in zip(self.predictors, self.edges, strict=True)]
-            most = max(self._level_counts().max(), *(np.searchsorted(own, np.inf) + 1 for own in self.edges))
+            most = max([*self._level_counts(), *(np.searchsorted(own, np.inf) + 1 for own in edges if own is not None)])
             values = encode(values, edges, np.uint16 if most <= 65_535 else np.uint32)
         return values
 

@@ -44,7 +44,7 @@ def conditions(model: Ensemble) -> list[str]:
         if tree.flags[node] & SUBSET:
             sides = [_levels_in_words(labels) for labels in _sides(tree, node, predictor.levels)]
         else:
-            bound = _bound_in_words(float(model.edges[place][tree.cut[node]]), predictor.kind)
+            bound = _bound_in_words(float(model.thresholds[place][tree.cut[node]]), predictor.kind)
             sides = [f"<= {bound}", f"> {bound}"]
         found[child : child + 2] = (f"{predictor.name} {side}" for side in sides)
     return found
@@ -114,7 +114,7 @@ class RuleWriter:
         place, flags = int(tree.predictor[split]), int(tree.flags[split])
         value, levels = self._columns[place]
         if not flags & SUBSET:
-            bound = float(self.model.edges[place][tree.cut[split]])
+            bound = float(self.model.thresholds[place][tree.cut[split]])
             return f"{value} {'>' if side != bool(flags & REVERSED) else '<='} {_double(bound)}"
         tests = [f"{value} IN ({', '.join(own)})" if own else "false" for own in _sides(tree, split, levels)]
         return tests[side] if is_last else f"CASE WHEN {tests[side]} THEN true WHEN {tests[1 - side]} THEN false END"

@@ -46,7 +46,7 @@ def save_model(spark: SparkSession, model: Model, folder: Place) -> None:
     cuts = [
         np.repeat(np.arange(len(sizes)), sizes),
         np.concatenate([*map(np.arange, sizes)]),
-        np.concatenate(model.edges),
+        np.concatenate([*model.edges]),
     ]
     files |= _write_table(folder, "cuts.parquet", pa.table(cuts, schema=_CUTS))
     if (numbers := model.leaf_numbers) is not None:

@@ -1,11 +1,11 @@
 """Trees in the work folder. Tasks write and read them one at a time, so a forest is never held whole."""
 
-import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels.flat import Tree
 from treegauge.storage import Place
 
@@ -19,8 +19,7 @@ class ScratchTrees:
 
     @classmethod
     def write(cls, folder: Place, trees: Iterable[Tree]) -> "ScratchTrees":
-        # A fresh name, so that a task that Spark has given up on cannot write over its retry.
-        file, shapes = folder / f"trees-{uuid.uuid4().hex}", []
+        file, shapes = folder / fresh_name("trees"), []
         with file.create() as stream:
             for tree in trees:
                 shapes.append([array.shape for array in tree])

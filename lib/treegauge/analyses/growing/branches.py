@@ -1,6 +1,5 @@
 """The work of tasks on trees that are too large for one: counting a leaf's rows, sending them on, and growing it."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,8 +13,6 @@ from treegauge.inputs.staging.blocks import Rows
 from treegauge.kernels.draws import salt
 from treegauge.kernels.flat import Tree
 from treegauge.kernels.growth.grower import Grown
-
-PARCEL = "to int, branch int, block int, rows binary"
 
 # A sample is split only while a node still holds this share of it. Then the node is sampled afresh.
 _LEAST_SHARE = 1 / 8
@@ -98,9 +95,7 @@ class Round:
         grown = plan.grower(branch.tree, response, weight, codes).grow(repeats, seed, guide)
         if is_sampled:
             return grown
-        name = f"branch-{uuid.uuid4().hex}"
-        write_grown(plan.coded.blocks.folder / name, plan.totalled(grown, response, weight * repeats, codes))
-        return name
+        return write_grown(plan.coded.blocks.folder, plan.totalled(grown, response, weight * repeats, codes))
 
     def _strata(self, response: np.ndarray) -> np.ndarray:
         return response.astype(np.intp) if self.plan.rules.classes else np.zeros(len(response), np.intp)

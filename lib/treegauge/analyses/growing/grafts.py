@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from treegauge.inputs.staging.scratch import read_arrays, write_arrays
 from treegauge.kernels.flat import SUBSET, Tree
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import ABSOLUTE, Rules
@@ -78,14 +79,12 @@ def vote_and_risk(totals: np.ndarray, factors: np.ndarray | None) -> tuple[float
     return float(weights.argmax()), float(weights @ (weights.sum() - weights) / weights.sum())
 
 
-def write_grown(file: Place, grown: Grown) -> None:
-    with file.create() as stream:
-        for array in (*grown.tree, *grown[1:]):
-            np.save(stream, np.empty(0) if array is None else array)
+def write_grown(folder: Place, grown: Grown) -> str:
+    return write_arrays(folder, (np.empty(0) if array is None else array for array in (*grown.tree, *grown[1:])))
 
 
-def read_grown(file: Place) -> Grown:
-    with file.open() as stream:
-        tree = Tree(*(np.load(stream) for _ in Tree._fields))
-        below, above, gain, risk, totals = (np.load(stream) for _ in Grown._fields[1:])
+def read_grown(folder: Place, name: str) -> Grown:
+    arrays = read_arrays(folder, name)
+    tree = Tree(*(next(arrays) for _ in Tree._fields))
+    below, above, gain, risk, totals = arrays
     return Grown(tree, below, above, gain, risk, totals if totals.size else None)

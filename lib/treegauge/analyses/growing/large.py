@@ -12,12 +12,12 @@ from typing import TypeVar
 import numpy as np
 from pyspark.sql import SparkSession
 
-from treegauge.analyses.growing.branches import PARCEL, Branch, Round
+from treegauge.analyses.growing.branches import Branch, Round
 from treegauge.analyses.growing.grafts import graft, read_grown, restate, single_leaf, vote_and_risk
 from treegauge.analyses.growing.plan import Plan
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import ABSOLUTE
-from treegauge.session import arrow_batches, cores
+from treegauge.session import cores
 from treegauge.tasks import Leg, fan_out, relay, shares
 
 Answer = TypeVar("Answer")
@@ -73,9 +73,8 @@ def _advance(spark: SparkSession, plan: Plan, tops: dict[int, _Top], task_rows: 
     if not branches:
         return
     this = replace(this, branches=_addressed(branches, task_rows, cores(spark)))
-    leg = Leg(lambda start, _: this.send(runs[start]), PARCEL, this.branches[-1].address + 1)
-    with arrow_batches(spark, _SENT_BYTES):
-        grown = relay(spark, len(runs), [leg], this.grow, in_one_task=False)
+    leg = Leg(lambda start, _: this.send(runs[start]), this.branches[-1].address + 1)
+    grown = relay(spark, len(runs), [leg], this.grow, in_one_task=False)
     for number, piece in sorted(pair for pieces in grown.values() for pair in pieces.items()):
         _take(tops[branches[number].tree], branches[number], piece, guide)
 
@@ -128,7 +127,7 @@ def _assemble(plan: Plan, finish: Callable[[Iterator[tuple[int, Grown]]], Answer
     folder = plan.coded.blocks.folder
     whole, _ = graft(
         top.grown,
-        {leaf: read_grown(folder / own) if isinstance(own, str) else own for leaf, own in top.finished.items()},
+        {leaf: read_grown(folder, own) if isinstance(own, str) else own for leaf, own in top.finished.items()},
     )
     restate(whole, np.flatnonzero(top.grown.tree.left), plan.rules, _factors(plan, tree))
     return finish(iter([(tree, whole)]))

@@ -16,8 +16,8 @@ Answer = TypeVar("Answer")
 
 # Rows × predictors tried, summed over a task's trees: some seconds of work.
 _TASK_WORK = 30_000_000
-# The rows of a task take this much at most, with their codes and the grower's own arrays.
-_TASK_BYTES, _BYTES_PER_ROW = 768 << 20, 120
+# A task holds a row's codes up to three times, and the grower's own arrays.
+_TASK_BYTES, _BYTES_PER_CODE, _BYTES_PER_ROW = 1_250_000_000, 6, 120
 
 
 def grow_trees(
@@ -30,7 +30,7 @@ def grow_trees(
     guide: np.ndarray | None = None,
 ) -> list[Answer]:
     """Each task passes a run of the trees, in order, through `finish`. `rows_each` is the most that a tree takes."""
-    fitting = _TASK_BYTES // (2 * len(plan.coded.bins) + _BYTES_PER_ROW)
+    fitting = _TASK_BYTES // (_BYTES_PER_CODE * len(plan.coded.bins) + _BYTES_PER_ROW)
     most, reason = (task_rows, "--task-rows") if task_rows <= fitting else (fitting, "a task's fill at this width")
     if rows_each > most:
         note = f"A node with over {most:,} rows ({reason}) chooses its split from a sample of its rows."

@@ -1,14 +1,14 @@
 """Trees as they were grown, which wait in the work folder to be walked at any size."""
 
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from treegauge.analyses.tree.pricing import Priced, Pricing
-from treegauge.inputs.staging.binning import Bins
+from treegauge.inputs.staging.binning import Bins, StoredBins
 from treegauge.inputs.staging.blocks import Blocks
+from treegauge.inputs.staging.scratch import read_arrays, write_arrays
 from treegauge.kernels.codes import midway
 from treegauge.kernels.flat import SUBSET, Tree
 from treegauge.kernels.growth.grower import Grown
@@ -17,49 +17,40 @@ from treegauge.models.ensemble import Ensemble, InMemory, with_thresholds
 from treegauge.storage import Place
 
 
-class Scale(NamedTuple):
-    """Every predictor's codes, end to end."""
+def _by_predictor(grown: Grown, bins: StoredBins) -> Iterator[tuple[np.ndarray, Bins, np.ndarray]]:
+    """Each predictor's ordered splits, its bins, and their thresholds.
 
-    starts: np.ndarray
-    edges: np.ndarray
-    values: np.ndarray
-    """NaN where a code stands for many values."""
+    A node's own threshold lies midway between its neighbouring values in that node.
+    """
+    tree = grown.tree
+    is_used = np.append(tree.left > 0, np.ones(len(grown.gain) - len(tree.left), bool))
+    ordered = np.flatnonzero(is_used & (tree.flags & SUBSET == 0))
+    ordered = ordered[np.argsort(tree.predictor[ordered], kind="stable")]
+    runs = np.split(ordered, np.searchsorted(tree.predictor[ordered], np.arange(1, bins.files[-1][0].stop)))
+    for splits, own in zip(runs, bins, strict=True):
+        if len(splits):
+            found = own.edges[tree.cut[splits]]
+            if own.is_exact:
+                between = midway(own.points[grown.below[splits]], own.points[grown.above[splits]])
+                found = np.where(splits < len(tree.left), between, found)
+            yield splits, own, found
 
-    @classmethod
-    def of(cls, bins: Sequence[Bins]) -> "Scale":
-        edges = np.concatenate([own.edges for own in bins])
-        scale = cls(np.cumsum([0, *(len(own.edges) for own in bins)]), edges, np.full(len(edges), np.nan))
-        for start, own in zip(scale.starts, bins, strict=False):
-            if own.values is not None:
-                scale.values[start : start + len(own.values)] = own.values
-        return scale
 
-    def thresholds(self, grown: Grown) -> np.ndarray:
-        """For each split. A node's own lies midway between its neighbouring values in that node."""
-        tree, found = grown.tree, np.zeros(len(grown.gain))
-        is_used = np.append(tree.left > 0, np.ones(len(found) - len(tree.left), bool))
-        splits = np.flatnonzero(is_used & (tree.flags & SUBSET == 0))
-        starts = self.starts[tree.predictor[splits]]
-        low, high = self.values[starts + grown.below[splits]], self.values[starts + grown.above[splits]]
-        is_exact = (splits < len(tree.left)) & ~np.isnan(low)
-        found[splits] = np.where(is_exact, midway(low, high), self.edges[starts + tree.cut[splits]])
-        return found
+def on_values(grown: Grown, priced: Priced, bins: StoredBins) -> tuple[Tree, list[np.ndarray]]:
+    thresholds = np.zeros(len(grown.gain))
+    for splits, _, found in _by_predictor(grown, bins):
+        thresholds[splits] = found
+    trees, edges = with_thresholds([grown.tree._replace(value=priced.value)], [thresholds], bins.files[-1][0].stop)
+    return trees[0], edges
 
-    def on_values(self, grown: Grown, priced: Priced) -> tuple[Tree, list[np.ndarray]]:
-        tree = grown.tree._replace(value=priced.value)
-        trees, edges = with_thresholds([tree], [self.thresholds(grown)], len(self.starts) - 1)
-        return trees[0], edges
 
-    def on_codes(self, grown: Grown, priced: Priced) -> Tree:
-        """It sends the training rows where `on_values` would, since the codes were made from their values."""
-        tree, thresholds = grown.tree._replace(value=priced.value, cut=grown.tree.cut.copy()), self.thresholds(grown)
-        inner = np.flatnonzero(tree.left)
-        for place in np.unique(tree.predictor[inner]).tolist():
-            values = self.values[self.starts[place] : self.starts[place + 1]]
-            if len(values) and not np.isnan(values[0]):
-                splits = inner[tree.predictor[inner] == place]
-                tree.cut[splits] = np.searchsorted(values, thresholds[splits], "right") - 1
-        return tree
+def _on_codes(grown: Grown, priced: Priced, bins: StoredBins) -> Tree:
+    """It sends the training rows where `on_values` would, since the codes were made from their values."""
+    tree = grown.tree._replace(value=priced.value, cut=grown.tree.cut.copy())
+    for splits, own, found in _by_predictor(grown, bins):
+        if own.is_exact:
+            tree.cut[splits] = np.searchsorted(own.points, found, "right") - 1
+    return tree
 
 
 class Full(NamedTuple):
@@ -72,9 +63,9 @@ class Full(NamedTuple):
     edges: list[np.ndarray]
 
     @classmethod
-    def of(cls, grown: Grown, pricing: Pricing, scale: Scale, is_of_fold: bool) -> "Full":
+    def of(cls, grown: Grown, pricing: Pricing, bins: StoredBins, is_of_fold: bool) -> "Full":
         priced = pricing.price(grown)
-        tree, edges = (scale.on_codes(grown, priced), [np.empty(0)]) if is_of_fold else scale.on_values(grown, priced)
+        tree, edges = (_on_codes(grown, priced, bins), [np.empty(0)]) if is_of_fold else on_values(grown, priced, bins)
         return cls(tree, prune(tree.left, priced.cost), priced.labels, priced.losses, edges)
 
     def write(self, folder: Place) -> str:
@@ -100,16 +91,3 @@ class Full(NamedTuple):
         """The leaf that each row reaches in one of its prunings."""
         tree = self.tree._replace(left=self.tree.left * (self.prunings.step > step))
         return Ensemble(blocks.predictors, None, self.edges, "mean", [InMemory([tree])]).leaves(matrix)
-
-
-def write_arrays(folder: Place, arrays: Iterable[np.ndarray]) -> str:
-    name, held = f"arrays-{uuid.uuid4().hex}", list(arrays)
-    with (folder / name).create() as stream:
-        for array in (np.array(len(held)), *held):
-            np.save(stream, array)
-    return name
-
-
-def read_arrays(folder: Place, name: str) -> Iterator[np.ndarray]:
-    with (folder / name).open() as stream:
-        return iter([np.load(stream) for _ in range(np.load(stream))])

@@ -14,11 +14,11 @@ from treegauge.analyses.measures.nodes import node_tables
 from treegauge.analyses.predictions import shown_predictions, stored_predictions
 from treegauge.analyses.tree.candidates import Candidates
 from treegauge.analyses.tree.folds import Parts, taken_by, with_holdout
-from treegauge.analyses.tree.full import Full, Scale, read_arrays, write_arrays
+from treegauge.analyses.tree.full import Full, on_values
 from treegauge.analyses.tree.pricing import Pricing
 from treegauge.analyses.tree.tables import describe_nodes, improvement, leaf_count, node_rules
 from treegauge.analyses.tree.walks import Predicted, Walks
-from treegauge.inputs.staging.binning import Coded, encode_blocks
+from treegauge.inputs.staging.binning import Coded, StoredBins, encode_blocks
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import Rules
@@ -35,13 +35,13 @@ def run_tree(job: Job, settings: TreeSettings) -> Outcome:
     cases, pricing = prepared.cases, Pricing.of(settings, prepared.cases)
     with job.progress.stage("Encoding the predictors"):
         drawn = with_holdout(job, prepared.blocks, cases, settings)
-        coded, bins = encode_blocks(job.spark, drawn, settings.max_bins, with_values=True)
-        parts, scale = Parts.count(job, coded.blocks, cases), Scale.of(bins)
+        coded, bins = encode_blocks(job.spark, drawn, settings.max_bins)
+        parts = Parts.count(job, coded.blocks, cases)
     blocks, rows, plan = coded.blocks, coded.training_rows.sum(), _plan(coded, parts, pricing, settings)
     grow = partial(grow_trees, job, plan, task_rows=settings.task_rows, rows_each=rows)
 
     with job.progress.stage("Growing the tree" + (f", and one for each of {parts.folds:,} folds" * (parts.folds > 0))):
-        keep = partial(_keep, blocks, pricing, write_arrays(blocks.folder, scale), parts.judged, settings.leaves)
+        keep = partial(_keep, blocks, pricing, bins, parts.judged, settings.leaves)
         guide = _ENDLESS_GUIDE if parts.meets_new_gaps() else None
         kept = [one for some in grow(range(1 + parts.folds), keep, guide=guide) for one in some]
     candidates, walks = kept[0][1], Walks(blocks, parts, pricing, [name for name, _ in kept])
@@ -56,7 +56,7 @@ def run_tree(job: Job, settings: TreeSettings) -> Outcome:
             )
         # Growing it again, only as far as it was kept, finds the surrogates that the full tree could do without.
         grown = grow([0], lambda trees: next(trees)[1], guide=candidates.guide(chosen))[0]
-    model = _model(blocks, grown, pricing, scale)
+    model = _model(blocks, grown, pricing, bins)
     with job.progress.stage("Predicting"):
         predicted = walks.predict(job, model, candidates, chosen)
 
@@ -90,23 +90,23 @@ def _plan(coded: Coded, parts: Parts, pricing: Pricing, settings: TreeSettings) 
 def _keep(
     blocks: Blocks,
     pricing: Pricing,
-    scale_name: str,
+    bins: StoredBins,
     judged: list[int],
     leaves: int | None,
     trees: Iterator[tuple[int, Grown]],
 ) -> list[tuple[str | None, Candidates | None]]:
     """In a task: the file of each tree that has held-out rows, and the main tree's candidates."""
-    scale, kept = Scale(*read_arrays(blocks.folder, scale_name)), []
+    kept = []
     for number, grown in trees:
-        full = Full.of(grown, pricing, scale, is_of_fold=number > 0)
+        full = Full.of(grown, pricing, bins, is_of_fold=number > 0)
         candidates = None if number else Candidates.of(full.tree.left, full.prunings, len(blocks.classes), leaves)
         kept.append((full.write(blocks.folder) if number in judged else None, candidates))
     return kept
 
 
-def _model(blocks: Blocks, grown: Grown, pricing: Pricing, scale: Scale) -> Ensemble:
+def _model(blocks: Blocks, grown: Grown, pricing: Pricing, bins: StoredBins) -> Ensemble:
     priced, classes = pricing.price(grown), blocks.classes or None
-    tree, edges = scale.on_values(grown, priced)
+    tree, edges = on_values(grown, priced, bins)
     numbers, labels = terminal_numbers(tree.left), priced.labels.astype(np.int64) if classes else None
     return Ensemble(
         blocks.predictors, classes, edges, "shares" if classes else "mean", [InMemory([tree])], numbers, labels

@@ -1,8 +1,8 @@
 """The cut points of each predictor, from the training rows alone, and the blocks' codes."""
 
-import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -10,21 +10,51 @@ import numpy as np
 from pyspark.sql import SparkSession
 
 from treegauge.inputs.staging.blocks import Blocks
+from treegauge.inputs.staging.scratch import fresh_name, read_arrays, write_arrays
 from treegauge.inputs.staging.stage import SMALL_CELLS
 from treegauge.kernels.codes import encode, midway
 from treegauge.session import cores
+from treegauge.storage import Place
 from treegauge.tasks import fan_out, shares
 
 # Quantiles come from the training rows with the smallest keys.
 _SAMPLE_ROWS = 262_144
-_TASK_CELLS = 16_000_000
+_TASK_CELLS, _CODED_CELLS, _CODED_ROWS = 8_000_000, 100_000_000, 524_288
 
 
 class Bins(NamedTuple):
-    edges: np.ndarray
-    """The largest value of each code, so the last is infinite; empty for levels."""
-    values: np.ndarray | None
-    """The value of each code, where each has only one and they were asked for."""
+    points: np.ndarray
+    """The value of each code where it has only one, and else its largest. Empty for levels."""
+    is_exact: bool
+
+    @property
+    def edges(self) -> np.ndarray:
+        """The largest value that falls into each code, so the last is infinite."""
+        return np.append(midway(self.points[:-1], self.points[1:]), np.inf) if self.is_exact else self.points
+
+
+@dataclass(frozen=True)
+class StoredBins:
+    """In the work folder, since those of a wide table can be as large as the table."""
+
+    folder: Place
+    files: list[tuple[range, str]]
+    """Each holds a run of predictors."""
+
+    def read(self, name: str) -> list[Bins]:
+        points, ends, exact = read_arrays(self.folder, name)
+        return list(map(Bins, np.split(points, ends[:-1]), exact))
+
+    def __iter__(self) -> Iterator[Bins]:
+        return (bins for _, name in self.files for bins in self.read(name))
+
+
+@dataclass(frozen=True)
+class StoredEdges:
+    bins: StoredBins
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (own.edges for own in self.bins)
 
 
 @dataclass(frozen=True)
@@ -38,37 +68,32 @@ class Coded:
     """In each block."""
 
 
-def encode_blocks(
-    spark: SparkSession, blocks: Blocks, max_bins: int, with_values: bool = False
-) -> tuple[Coded, list[Bins]]:
-    width, everything = len(blocks.predictors), range(len(blocks))
+def encode_blocks(spark: SparkSession, blocks: Blocks, max_bins: int) -> tuple[Coded, StoredBins]:
+    width, cells = len(blocks.predictors), blocks.row_count * len(blocks.predictors)
 
-    def find(predictors: range) -> list[Bins]:
-        return [
-            bins if with_values else bins._replace(values=None) for bins in _find_bins(blocks, predictors, max_bins)
-        ]
+    def find(predictors: range) -> tuple[tuple[range, str], np.ndarray]:
+        points, exact = zip(*_find_bins(blocks, predictors, max_bins), strict=True)
+        sizes = np.array([len(own) for own in points])
+        name = write_arrays(blocks.folder, [np.concatenate(points), np.cumsum(sizes), np.array(exact)])
+        return (predictors, name), sizes
 
-    if blocks.row_count * width <= SMALL_CELLS:
+    def stored(found: list[tuple[tuple[range, str], np.ndarray]]) -> StoredBins:
+        return StoredBins(blocks.folder, [file for file, _ in found])
 
-        def both(_: object) -> tuple[list[Bins], list[tuple[str, int]]]:
-            found = find(range(width))
-            return found, _write_codes(blocks, everything, [bins.edges for bins in found])
-
-        found, written = fan_out(spark, both, [None])[0]
+    if cells <= SMALL_CELLS:
+        found, written = fan_out(
+            spark, lambda _: (own := [find(range(width))], _write_codes(blocks, stored(own), range(len(blocks)))), [0]
+        )[0]
     else:
         tasks = max(cores(spark), min(blocks.row_count, _SAMPLE_ROWS) * width // _TASK_CELLS + 1)
-        found = [bins for some in fan_out(spark, find, shares(width, tasks)) for bins in some]
-        # Edges can be too many to send with each task.
-        file, ends = blocks.folder / f"edges-{uuid.uuid4().hex}", np.cumsum([len(bins.edges) for bins in found])
-        file.write_bytes(np.concatenate([bins.edges for bins in found]).tobytes())
-
-        def write(numbers: range) -> list[tuple[str, int]]:
-            return _write_codes(blocks, numbers, np.split(np.frombuffer(file.read_bytes()), ends[:-1]))
-
-        written = [one for some in fan_out(spark, write, shares(len(blocks), 2 * cores(spark))) for one in some]
+        found = fan_out(spark, find, shares(width, tasks))
+        tasks = cores(spark) * (max(cells // _CODED_CELLS, blocks.row_count // _CODED_ROWS) // cores(spark) + 1)
+        done = fan_out(spark, partial(_write_codes, blocks, stored(found)), shares(len(blocks), tasks))
+        written = [one for some in done for one in some]
     encoded = [block._replace(codes=name) for block, (name, _) in zip(blocks.blocks, written, strict=True)]
-    counts = [max(len(p.levels), len(bins.edges), 1) for p, bins in zip(blocks.predictors, found, strict=True)]
-    return Coded(replace(blocks, blocks=encoded), np.array(counts), np.array([rows for _, rows in written])), found
+    sizes = np.concatenate([sizes for _, sizes in found])
+    counts = np.maximum(sizes, [max(len(predictor.levels), 1) for predictor in blocks.predictors])
+    return Coded(replace(blocks, blocks=encoded), counts, np.array([rows for _, rows in written])), stored(found)
 
 
 def _find_bins(blocks: Blocks, predictors: range, max_bins: int) -> list[Bins]:
@@ -87,12 +112,11 @@ def _find_bins(blocks: Blocks, predictors: range, max_bins: int) -> list[Bins]:
             exact[place] = _known(np.union1d(exact[place], np.unique(values[place])))
             if len(exact[place]) > max_bins:
                 del exact[place]
-    found = [Bins(np.empty(0), None)] * len(predictors)
+    found = [Bins(np.empty(0), False)] * len(predictors)
     for place in ordered:
-        if place in exact:
-            found[place] = Bins(np.append(midway(exact[place][:-1], exact[place][1:]), np.inf), exact[place])
-        else:
-            found[place] = Bins(_quantile_edges(samples[place], max_bins), None)
+        found[place] = Bins(
+            exact[place] if place in exact else _quantile_edges(samples[place], max_bins), place in exact
+        )
     return found
 
 
@@ -111,12 +135,16 @@ def _quantile_edges(sample: np.ndarray, bins: int) -> np.ndarray:
     return np.append(midway(distinct[lasts], distinct[lasts + 1]), np.inf)
 
 
-def _write_codes(blocks: Blocks, numbers: range, edges: Sequence[np.ndarray]) -> list[tuple[str, int]]:
+def _write_codes(blocks: Blocks, bins: StoredBins, numbers: range) -> list[tuple[str, int]]:
     """Each block's new file, and its count of training rows."""
-    written, own_edges = [], [own.copy() if len(own) else None for own in edges]
-    for number in numbers:
-        name = f"codes-{uuid.uuid4().hex}"
+    ends = np.cumsum([blocks.blocks[number].rows for number in numbers])
+    codes, written = np.empty((len(blocks.predictors), ends[-1]), np.uint16), []
+    for predictors, name in bins.files:
+        edges = [own.edges if own.is_exact or len(own.points) else None for own in bins.read(name)]
+        codes[predictors.start : predictors.stop] = encode(blocks.values(numbers, predictors), edges)
+    for number, own in zip(numbers, np.split(codes, ends[:-1], axis=1), strict=True):
+        name = fresh_name("codes")
         with (blocks.folder / name).create() as file:
-            file.write(encode(blocks.values([number]), own_edges))
+            file.write(np.ascontiguousarray(own))
         written.append((name, int(np.count_nonzero(~blocks.rows([number]).is_test))))
     return written

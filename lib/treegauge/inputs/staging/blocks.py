@@ -11,6 +11,7 @@ from pyspark.sql.types import StructField
 
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.holdout import Holdout
+from treegauge.inputs.staging.scratch import read_arrow
 from treegauge.storage import Place
 
 # A block's file holds these as 8-byte numbers, one after the other, and then its predictors in the same way.
@@ -104,7 +105,7 @@ class Blocks:
     def carried(self, numbers: Iterable[int]) -> pa.Table:
         """For blocks that have `carried_fields`."""
         files = (self.folder / f"{self.blocks[number].name}.arrow" for number in numbers)
-        return pa.concat_tables(pa.ipc.open_stream(file.read_bytes()).read_all() for file in files)
+        return pa.concat_tables(map(read_arrow, files))
 
     def _rows(self, number: int) -> Rows:
         key, bag_key, response, weight, is_test, fold = self._read(

@@ -8,11 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from treegauge.inputs.predictors import Predictor, carried_values, places_of
+from treegauge.inputs.staging.scratch import read_arrow
 from treegauge.kernels.draws import draws, mix, row_hashes
 from treegauge.storage import Place
-
-TWINS = "to int, hash long, tie long, last_tie long, chunk int, place int, rows long"
-OFFSETS = "to int, place int, before long"
 
 
 def hash_sql(columns: Sequence[str]) -> str:
@@ -38,7 +36,7 @@ class Keying:
     buckets: int
 
     def read(self, number: int) -> Chunk:
-        table = pa.ipc.open_stream(self.files[number].read_bytes()).read_all()
+        table = read_arrow(self.files[number])
         values, response = carried_values(table, self.predictors, self.ignore_case), table["response"]
         outcome = places_of(response, self.classes) if self.classes else response.to_numpy()
         if "id_hash" in table.column_names:

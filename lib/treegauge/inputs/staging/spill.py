@@ -1,6 +1,5 @@
 """The one full read of the source: its rows go to files as they come, and the predictors' levels are found."""
 
-import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from pyspark.sql import DataFrame
 from treegauge.errors import UserError, listed
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.roles import Candidate, no_predictors
+from treegauge.inputs.staging.scratch import fresh_name, write_arrow
 from treegauge.progress import Progress
 from treegauge.session import wide_reading
 from treegauge.settings import limits
@@ -35,7 +35,7 @@ def spill(
     def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tallies: Tallies = defaultdict(Counter)
         for chunk in map(pa.Table.combine_chunks, gathered(batches, size=_CHUNK_BYTES)):
-            tallies[_FILES][write_arrow(folder, f"chunk-{uuid.uuid4().hex}", chunk)] = chunk.num_rows
+            tallies[_FILES][write_arrow(folder, fresh_name("chunk"), chunk)] = chunk.num_rows
             for place in most:
                 if None not in tallies[place]:
                     found = pc.value_counts(chunk[f"x_{place}"].drop_null())[: most[place] + 1]
@@ -60,12 +60,6 @@ def spill(
         for subject, tally in part.items():
             _add(tallies[subject], list(tally), list(tally.values()), most.get(subject))
     return [folder / str(name) for name in tallies[_FILES]], _usable(chosen, tallies, progress)
-
-
-def write_arrow(folder: Place, name: str, table: pa.Table) -> str:
-    with (folder / name).create() as file, pa.ipc.new_stream(file, table.schema) as writer:
-        writer.write_table(table)
-    return name
 
 
 def _add(tally: Counter[str | None], texts: list[str | None], rows: list[int], most: int | None) -> None:

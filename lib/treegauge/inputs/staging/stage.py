@@ -1,6 +1,5 @@
 """From a job's checked rows to blocks."""
 
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
-from pyspark.sql.types import BinaryType, IntegerType, StructField, StructType
+from pyspark.sql.types import StructField
 
 from treegauge.errors import UserError
 from treegauge.inputs.cases import Cases
 from treegauge.inputs.staging.blocks import ROW_FIELDS, Block, Blocks
 from treegauge.inputs.staging.holdout import Holdout, few_groups, ranked_groups
-from treegauge.inputs.staging.keys import OFFSETS, TWINS, Keying, hash_sql
+from treegauge.inputs.staging.keys import Keying, hash_sql
 from treegauge.inputs.staging.roles import Candidate
-from treegauge.inputs.staging.spill import spill, write_arrow
+from treegauge.inputs.staging.scratch import fresh_name, write_arrow
+from treegauge.inputs.staging.spill import spill
 from treegauge.kernels.draws import draws
 from treegauge.progress import Progress
-from treegauge.session import arrow_batches
 from treegauge.storage import Place
 from treegauge.tasks import Leg, relay
 
@@ -51,11 +50,10 @@ def stage(
     grouped, names = "together" in frame.columns, [field.name for field in carried]
     sorting = _Sorting(keying, folder, count, cases.folds, names, settings.id, grouped)
 
-    schema = StructType([StructField("to", IntegerType()), StructField("numbers", BinaryType()), *carried])
-    legs = [Leg(sorting.scatter, schema, count)]
+    legs = [Leg(sorting.scatter, count)]
     if settings.id is None:
-        legs[:0] = [Leg(keying.count_twins, TWINS, keying.buckets), Leg(keying.number_twins, OFFSETS, len(files))]
-    with progress.stage("Sorting the rows"), arrow_batches(spark, width + len(carried)):
+        legs[:0] = [Leg(keying.count_twins, keying.buckets), Leg(keying.number_twins, len(files))]
+    with progress.stage("Sorting the rows"):
         written = [one for _, one in sorted(relay(spark, len(files), legs, sorting.write, is_small).items())]
     for file in files:
         file.delete()
@@ -95,7 +93,7 @@ class _Sorting:
     is_grouped: bool
 
     def scatter(self, number: int, offsets: pa.Table | None) -> pa.Table:
-        """A row's numbers cross the shuffle as one binary value, which costs Spark far less than columns do."""
+        """A row's numbers travel as one value, so that a parcel of few rows is not thousands of tiny columns."""
         chunk = self.keying.read(number)
         table, (keys, twin_numbers) = chunk.table, self.keying.keys(chunk, offsets)
         numbers, bag_keys = np.empty((len(keys), ROW_FIELDS + len(chunk.values))), keys
@@ -107,8 +105,7 @@ class _Sorting:
         numbers[:, 4] = table["is_test"].to_numpy() if "is_test" in table.column_names else 0
         numbers[:, 5] = pc.index_in(table["fold"], pa.array(self.folds)).fill_null(-1).to_numpy() if self.folds else -1
         numbers[:, ROW_FIELDS:] = chunk.values.T
-        ends = np.arange(len(keys) + 1, dtype=np.int32) * np.int32(numbers[0].nbytes)
-        packed = pa.Array.from_buffers(pa.binary(), len(keys), [None, pa.py_buffer(ends), pa.py_buffer(numbers)])
+        packed = pa.Array.from_buffers(pa.binary(numbers[0].nbytes), len(keys), [None, pa.py_buffer(numbers)])
         to = ((keys >> np.uint64(32)) * np.uint64(self.blocks) >> np.uint64(32)).astype(np.int32)
         sent = pa.table([to, packed, *table.select(self.carried).columns], ["to", "numbers", *self.carried])
         # Two copies of an id are enough for their block to refuse it.
@@ -117,9 +114,12 @@ class _Sorting:
     def write(self, _: int, rows: pa.Table) -> _Written:
         packed = rows["numbers"].combine_chunks()
         width = ROW_FIELDS + len(self.keying.predictors)
-        numbers = np.frombuffer(packed.buffers()[2], np.float64, len(packed) * width, _start(packed)).reshape(-1, width)
+        numbers = np.frombuffer(packed.buffers()[1], np.float64, len(packed) * width).reshape(-1, width)
         order = np.argsort(numbers[:, 0].view(np.uint64))
-        matrix, name = np.ascontiguousarray(numbers[order].T), f"block-{uuid.uuid4().hex}"
+        matrix, name = np.empty((width, len(order))), fresh_name("block")
+        # In pieces that the processor's cache holds while they are turned round.
+        for first in range(0, len(order), 256):
+            matrix[:, first : first + 256] = numbers[order[first : first + 256]].T
         keys, bag_keys = matrix[:2].view(np.uint64)
         if self.carried:
             carried = rows.select(self.carried).take(order)
@@ -140,7 +140,3 @@ class _Sorting:
                 raise UserError(
                     f"--id {self.id!r} is not unique: it repeats {repeated}. Name a key, or leave --id out."
                 )
-
-
-def _start(packed: pa.BinaryArray) -> int:
-    return int(np.frombuffer(packed.buffers()[1], np.int32)[packed.offset])
