@@ -8,6 +8,7 @@ from functools import cache, partial
 from itertools import groupby, islice
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
+from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,26 @@ def _set_modules_aside(loaded: int) -> None:
     gc.freeze()
 
 
+def mapped(
+    frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]], schema: Any
+) -> DataFrame:
+    """`mapInArrow`, with less for the worker to do between tasks."""
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        rest = iter(batches)
+        yield from work(rest)
+        # Spark reuses a Python worker only if it read all its input.
+        for _ in rest:
+            pass
+        _set_modules_aside(len(sys.modules))
+        # Before each task, every importer that is kept would read its archive's index again.
+        for path, importer in list(sys.path_importer_cache.items()):
+            if isinstance(importer, zipimporter):
+                del sys.path_importer_cache[path]
+
+    return frame.mapInArrow(run, schema)
+
+
 def each_partition(frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Answer]) -> list[Answer]:
     """The answers for the partitions, in no fixed order. A UserError in a task is raised here as it is."""
     if is_generated(frame):
@@ -38,19 +59,14 @@ def each_partition(frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], 
         make, items = _GENERATED[frame]
         return fan_out(frame.sparkSession, lambda item: work(iter(make(item))), items)
 
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        _set_modules_aside(len(sys.modules))
-        rest = iter(batches)
+    def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         try:
-            answer: Any = work(rest)
+            answer: Any = work(batches)
         except UserError as error:
             answer = error
-        # Spark reuses a Python worker only if it read all its input.
-        for _ in rest:
-            pass
         yield pa.record_batch([pa.array([pickle.dumps(answer)], pa.binary())], ["answer"])
 
-    collected = collect_arrow(frame.mapInArrow(run, "answer binary"))
+    collected = collect_arrow(mapped(frame, run, "answer binary"))
     answers = [pickle.loads(answer.as_buffer()) for answer in collected["answer"]]
     if errors := [answer for answer in answers if isinstance(answer, UserError)]:
         raise min(errors, key=str)
@@ -79,7 +95,7 @@ def generate(
             for number in batch["id"].to_pylist():
                 yield from make(items[number])
 
-    frame = _numbers(spark, len(items)).mapInArrow(run, schema)
+    frame = mapped(_numbers(spark, len(items)), run, schema)
     _GENERATED[frame] = make, items
     return frame
 
@@ -120,7 +136,7 @@ def relay(
     first = legs[0]
     frame = delivered(generate(spark, lambda at: _wrapped(first.work(at, None)), range(starts), _PARCELS), first)
     for leg in legs[1:]:
-        frame = delivered(frame.mapInArrow(partial(onward, leg), _PARCELS), leg)
+        frame = delivered(mapped(frame, partial(onward, leg), _PARCELS), leg)
     with arrow_batches(spark, _PARCEL_BYTES // 8):
         answers = each_partition(frame, lambda batches: [(at, finish(at, rows)) for at, rows in _unwrapped(batches)])
     return dict(pair for pairs in answers for pair in pairs)

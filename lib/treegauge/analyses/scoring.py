@@ -17,7 +17,7 @@ from treegauge.models.ensemble import Ensemble
 from treegauge.models.foreign.estimator import Estimator, with_levels_of
 from treegauge.models.matching import input_sql
 from treegauge.models.model import Model
-from treegauge.tasks import gathered
+from treegauge.tasks import gathered, mapped
 
 SCORED = "scored"
 # A forest's trees stream past each block, so blocks are as large as a worker can comfortably hold.
@@ -82,7 +82,7 @@ def predicted(model: Model, table: Columns, carried: list[str]) -> DataFrame:
             scored = pa.table([*block.columns[:count], *answers], schema.names)
             yield from scored.to_batches(max(_ANSWER_CELLS // len(schema), 1))
 
-    return frame.mapInArrow(score, schema)
+    return mapped(frame, score, schema)
 
 
 def _answer_columns(model: Model, block: pa.Table, ignore_case: bool) -> list[pa.Array]:

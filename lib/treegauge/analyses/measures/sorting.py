@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 from treegauge.analyses.measures.buckets import Buckets, Entries
 from treegauge.analyses.measures.parcels import Thresholds, pack, unpack
 from treegauge.session import arrow_batches, collect_arrow, cores
-from treegauge.tasks import each_partition, gathered
+from treegauge.tasks import each_partition, gathered, mapped
 
 Answer = TypeVar("Answer")
 
@@ -70,9 +70,7 @@ def sort_curves(
 
     # Each packing sends every bucket a parcel, so with many buckets it takes more rows.
     at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
-    sent = data.mapInArrow(
-        lambda part: _send(gathered(part, rows=at_once), ranking, buckets), "bucket int, parcel binary"
-    )
+    sent = mapped(data, lambda part: _send(gathered(part, rows=at_once), ranking, buckets), "bucket int, parcel binary")
     with arrow_batches(data.sparkSession, len(data.columns)):
         by_task = each_partition(sent.repartition(tasks, "bucket"), receive)
     answers = {bucket: answer for answers in by_task for bucket, answer in answers.items()}

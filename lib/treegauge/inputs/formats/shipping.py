@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.session import cores, frame_from_arrow, spark_schema
+from treegauge.tasks import mapped
 
 _CELLS_IN_A_PLAN = 200_000
 _PART_BYTES = 8 << 20
@@ -62,7 +63,7 @@ def map_batches(
         for table in read(batches):
             yield from table.rename_columns(plain.names).combine_chunks().to_batches()
 
-    return frame.mapInArrow(task, spark_schema(plain)).toDF(*schema.names)
+    return mapped(frame, task, spark_schema(plain)).toDF(*schema.names)
 
 
 def parts_frame(spark: SparkSession, parts: Sequence[object], spread: bool = True) -> DataFrame:

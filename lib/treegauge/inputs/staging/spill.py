@@ -16,7 +16,7 @@ from treegauge.progress import Progress
 from treegauge.session import wide_reading
 from treegauge.settings import limits
 from treegauge.storage import Place
-from treegauge.tasks import each_partition, gathered
+from treegauge.tasks import each_partition, gathered, mapped
 
 _CHUNK_BYTES = 32 << 20
 
@@ -50,11 +50,12 @@ def spill(
                 _add(tallies[subject], [text], [rows], most.get(subject))
         return tallies
 
-    reports = frame.mapInArrow(write, "subject int, text string, rows long")
-    if most and not is_small:
-        reports = reports.repartition(min(len(most), 8), "subject")
     with wide_reading(frame.sparkSession, len(frame.columns) + len(chosen)):
-        parts = each_partition(reports, merge)
+        if most and not is_small:
+            reports = mapped(frame, write, "subject int, text string, rows long")
+            parts = each_partition(reports.repartition(min(len(most), 8), "subject"), merge)
+        else:
+            parts = each_partition(frame, lambda batches: merge(write(batches)))
     tallies: Tallies = defaultdict(Counter)
     for part in parts:
         for subject, tally in part.items():
