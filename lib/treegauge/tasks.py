@@ -22,8 +22,9 @@ Answer = TypeVar("Answer")
 
 _PARCELS, _PARCEL_BYTES = "to int, parcel binary", 1 << 20
 
-_GENERATED: WeakKeyDictionary[DataFrame, tuple[Callable[[Any], Iterable[pa.RecordBatch]], Sequence[Any]]]
-_GENERATED = WeakKeyDictionary()
+Mapping = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
+# What each mapped frame was made from, and how.
+_MADE_FROM: WeakKeyDictionary[DataFrame, tuple[DataFrame, Mapping]] = WeakKeyDictionary()
 
 
 @cache
@@ -32,9 +33,7 @@ def _set_modules_aside(loaded: int) -> None:
     gc.freeze()
 
 
-def mapped(
-    frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]], schema: Any
-) -> DataFrame:
+def mapped(frame: DataFrame, work: Mapping, schema: Any) -> DataFrame:
     """`mapInArrow`, with less for the worker to do between tasks."""
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -49,15 +48,26 @@ def mapped(
             if isinstance(importer, zipimporter):
                 del sys.path_importer_cache[path]
 
-    return frame.mapInArrow(run, schema)
+    made = frame.mapInArrow(run, schema)
+    _MADE_FROM[made] = frame, work
+    return made
+
+
+def renamed(frame: DataFrame, names: list[str]) -> DataFrame:
+    """`toDF`, which keeps what `each_partition` knows of a mapped frame."""
+    made = frame.toDF(*names)
+    if frame in _MADE_FROM:
+        source, work = _MADE_FROM[frame]
+        _MADE_FROM[made] = source, lambda batches: (batch.rename_columns(names) for batch in work(batches))
+    return made
 
 
 def each_partition(frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Answer]) -> list[Answer]:
     """The answers for the partitions, in no fixed order. A UserError in a task is raised here as it is."""
-    if is_generated(frame):
-        # Its batches need not go through the JVM, which would take them apart into rows.
-        make, items = _GENERATED[frame]
-        return fan_out(frame.sparkSession, lambda item: work(iter(make(item))), items)
+    if frame in _MADE_FROM:
+        # Its batches need not go through the JVM, which would take them apart into rows and start another worker.
+        source, earlier = _MADE_FROM[frame]
+        return each_partition(source, lambda batches: work(iter(earlier(batches))))
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         try:
@@ -95,13 +105,7 @@ def generate(
             for number in batch["id"].to_pylist():
                 yield from make(items[number])
 
-    frame = mapped(_numbers(spark, len(items)), run, schema)
-    _GENERATED[frame] = make, items
-    return frame
-
-
-def is_generated(frame: DataFrame) -> bool:
-    return frame in _GENERATED
+    return mapped(_numbers(spark, len(items)), run, schema)
 
 
 class Leg(NamedTuple):

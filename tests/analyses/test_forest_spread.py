@@ -25,7 +25,7 @@ def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, m
     for module in (forest, permutation, trees, binning):
         monkeypatch.setattr(module, "cores", lambda _: 5)
     for module in (stage, binning):
-        monkeypatch.setattr(module, "SMALL_CELLS", 0)
+        monkeypatch.setattr(module, "_ONE_TASK_CELLS", 0)
     monkeypatch.setattr(stage, "_BUCKET_ROWS", 200)
     monkeypatch.setattr(permutation, "_WORTH_A_TASK", 1)
     table.to_parquet(tmp_path / "rows.parquet", index=False)
@@ -59,3 +59,23 @@ def test_small_tasks_grow_as_good_a_forest(spark, monkeypatch, metric):
     if metric == "r2":
         monkeypatch.setattr(large, "cores", lambda _: 7)
         assert_same_runs(parted, grown(table.sort_values("a"), task_rows=2_000, **options))
+
+
+def test_rare_values_outside_the_sample_are_still_split_exactly(spark):
+    random, rows = np.random.default_rng(0), 300_000
+    rare, crowded = np.zeros((2, rows))
+    rare[:90], crowded[:101] = np.arange(90), np.arange(101)
+    table = pd.DataFrame({"crowded": crowded, "rare": rare, "smooth": random.random(rows), "y": random.random(rows)})
+    crowded, rare, smooth = grown(table, trees=1, bag_size=1_000, max_bins=100, importance_rows=100).model.edges
+    assert rare.tolist() == [*(np.arange(89) + 0.5), np.inf]
+    assert 70 < len(crowded) < 100
+    assert np.allclose(smooth[:-1], np.arange(1, 100) / 100, atol=0.005)
+
+
+def test_the_smallest_node_rises_so_that_a_tree_fits_a_task(spark, monkeypatch):
+    table, options = mixed(1_000), {"trees": 3}
+    asked = grown(table, min_split=63, **options)
+    monkeypatch.setattr(trees, "_MOST_TWIGS", 10)
+    raised = grown(table, **options)
+    assert "--min-split is raised to 63, so that one task can hold a whole tree." in raised.notes
+    assert_same_runs(asked, raised)

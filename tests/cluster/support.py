@@ -26,7 +26,8 @@ JOBS = {
     "forest": f"{{data}}/customers.parquet {_ABOUT} --id customer_id --trees 20 --dependence 1 --test-fraction 0.2"
     " --save-model --save-predictions",
     "tree": "{data}/customers.csv --response minutes --exclude customer_id --folds 3",
-    "tree-classes": f"{{data}}/customers.parquet {_ABOUT} --id customer_id --test-fraction 0.3 --save-predictions",
+    "tree-classes": f"{{data}}/customers.parquet {_ABOUT} --id customer_id --test-fraction 0.3 --save-predictions"
+    " --task-rows 700",
     "importance": f"{{data}}/customers.parquet {_ABOUT} {_MODEL}",
     "score": f"{{data}}/customers.csv {_MODEL} --keep region",
 }

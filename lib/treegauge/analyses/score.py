@@ -12,6 +12,7 @@ from treegauge.models.foreign.mllib.pipeline import Pipeline
 from treegauge.models.foreign.request import Request
 from treegauge.models.loading import open_model
 from treegauge.settings.jobs import ScoreSettings
+from treegauge.tasks import renamed
 
 
 def run_score(job: Job, settings: ScoreSettings) -> Outcome:
@@ -28,7 +29,7 @@ def run_score(job: Job, settings: ScoreSettings) -> Outcome:
     else:
         answers = predicted(model, table, carried)
     # The rows are counted by nobody: that would take a scan, and this job writes no `runs` row.
-    return Outcome({}, 0, 0, predictions=answers.toDF(*copied, *names))
+    return Outcome({}, 0, 0, predictions=renamed(answers, [*copied, *names]))
 
 
 def _transformed(model: Pipeline, frame: DataFrame, carried: list[str]) -> DataFrame:

@@ -14,7 +14,7 @@ from treegauge.errors import UserError
 from treegauge.results.schemas import NUMBER, SCHEMAS, TEXT
 from treegauge.session import arrow_batches
 from treegauge.storage import Place
-from treegauge.tasks import each_partition, gathered, is_generated
+from treegauge.tasks import each_partition, gathered, renamed
 
 _ROW_GROUP_BYTES = 32 << 20
 
@@ -49,7 +49,7 @@ def write_frame(frame: DataFrame, folder: Place, shape: Callable[[pa.Table], pa.
     folder.make_folder()
     with arrow_batches(frame.sparkSession, len(names)):
         # mapInArrow takes a dot in a name for a nested field.
-        plain = frame if is_generated(frame) else frame.toDF(*(f"c{place}" for place in range(len(names))))
+        plain = renamed(frame, [f"c{place}" for place in range(len(names))])
         written = set(each_partition(plain, write))
     # A task that failed, or ran twice, has left a file that no answer names.
     for file in folder.children():

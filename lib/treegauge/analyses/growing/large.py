@@ -22,7 +22,7 @@ from treegauge.tasks import Leg, fan_out, relay, shares
 
 Answer = TypeVar("Answer")
 
-_SENT_BYTES = 128 << 20
+_SENT_BYTES, _ROUTED_ROWS = 128 << 20, 2_000_000
 _ROWS_AT_ONCE = 50_000_000
 
 
@@ -50,20 +50,22 @@ def grow_large_trees(
     for first in range(0, len(trees), at_once):
         tops = {tree: _Top() for tree in trees[first : first + at_once]}
         while any(top.waiting or top.unsplit for top in tops.values()):
-            _advance(spark, plan, tops, task_rows, guide)
+            _advance(spark, plan, tops, task_rows, rows_each, guide)
         answers += fan_out(spark, partial(_assemble, plan, finish), list(tops.items()))
         for name in (piece for top in tops.values() for piece in top.finished.values() if isinstance(piece, str)):
             (plan.coded.blocks.folder / name).delete()
     return answers
 
 
-def _advance(spark: SparkSession, plan: Plan, tops: dict[int, _Top], task_rows: int, guide: np.ndarray | None) -> None:
+def _advance(
+    spark: SparkSession, plan: Plan, tops: dict[int, _Top], task_rows: int, rows_each: float, guide: np.ndarray | None
+) -> None:
     blocks = plan.coded.blocks
     trees = {tree: top.grown.tree for tree, top in tops.items() if top.waiting or top.unsplit}
     this = Round(plan, trees, task_rows, guide)
     # The runs follow the table and not the cluster, so that sums which reach a result are added in one order.
-    size = blocks.row_count * (2 * len(blocks.predictors) + 17) * len(trees)
-    runs = shares(len(blocks), max(size // _SENT_BYTES + 1, 4))
+    size = int(rows_each) * (2 * len(blocks.predictors) + 17) * len(trees)
+    runs = shares(len(blocks), max(size // _SENT_BYTES + 1, blocks.row_count // _ROUTED_ROWS, 4))
     counted, branches = fan_out(spark, this.count, runs), []
     for tree in trees:
         top, sums = tops[tree], np.sum([counts[tree] for counts in counted], axis=0)

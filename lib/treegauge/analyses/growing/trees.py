@@ -1,6 +1,7 @@
 """Spreads the growing of trees over the executors."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +19,8 @@ Answer = TypeVar("Answer")
 _TASK_WORK = 30_000_000
 # A task holds a row's codes up to three times, and the grower's own arrays.
 _TASK_BYTES, _BYTES_PER_CODE, _BYTES_PER_ROW = 1_250_000_000, 6, 120
+# A tree has a few times as many nodes as its rows divided by --min-split.
+_MOST_TWIGS = 2_500_000
 
 
 def grow_trees(
@@ -33,12 +36,18 @@ def grow_trees(
     fitting = _TASK_BYTES // (_BYTES_PER_CODE * len(plan.coded.bins) + _BYTES_PER_ROW)
     most, reason = (task_rows, "--task-rows") if task_rows <= fitting else (fitting, "a task's fill at this width")
     if rows_each > most:
-        note = f"A node with over {most:,} rows ({reason}) chooses its split from a sample of its rows."
-        if note not in job.progress.notes:
-            job.progress.note(note)
+        _note(job, f"A node with over {most:,} rows ({reason}) chooses its split from a sample of its rows.")
+    if (least := int(rows_each // _MOST_TWIGS)) > plan.rules.min_split:
+        _note(job, f"--min-split is raised to {least:,}, so that one task can hold a whole tree.")
+        plan = replace(plan, rules=plan.rules._replace(min_split=least))
     if rows_each > most or plan.coded.training_rows.sum() > fitting:
         return grow_large_trees(job.spark, plan, trees, finish, most, rows_each, guide)
     work = len(trees) * rows_each * (plan.rules.tries or len(plan.coded.bins))
     tasks = cores(job.spark) * min(int(work / cores(job.spark) // _TASK_WORK) + 1, 16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
     return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs)
+
+
+def _note(job: Job, text: str) -> None:
+    if text not in job.progress.notes:
+        job.progress.note(text)

@@ -1,17 +1,15 @@
 """The cut points of each predictor, from the training rows alone, and the blocks' codes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyspark.sql import SparkSession
 
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.inputs.staging.scratch import fresh_name, read_arrays, write_arrays
-from treegauge.inputs.staging.stage import SMALL_CELLS
 from treegauge.kernels.codes import encode, midway
 from treegauge.session import cores
 from treegauge.storage import Place
@@ -19,6 +17,7 @@ from treegauge.tasks import fan_out, shares
 
 # Quantiles come from the training rows with the smallest keys.
 _SAMPLE_ROWS = 262_144
+_ONE_TASK_CELLS = 1_000_000
 _TASK_CELLS, _CODED_CELLS, _CODED_ROWS = 8_000_000, 100_000_000, 524_288
 
 
@@ -69,69 +68,92 @@ class Coded:
 
 
 def encode_blocks(spark: SparkSession, blocks: Blocks, max_bins: int) -> tuple[Coded, StoredBins]:
-    width, cells = len(blocks.predictors), blocks.row_count * len(blocks.predictors)
-
-    def find(predictors: range) -> tuple[tuple[range, str], np.ndarray]:
-        points, exact = zip(*_find_bins(blocks, predictors, max_bins), strict=True)
-        sizes = np.array([len(own) for own in points])
-        name = write_arrays(blocks.folder, [np.concatenate(points), np.cumsum(sizes), np.array(exact)])
-        return (predictors, name), sizes
-
-    def stored(found: list[tuple[tuple[range, str], np.ndarray]]) -> StoredBins:
-        return StoredBins(blocks.folder, [file for file, _ in found])
-
-    if cells <= SMALL_CELLS:
-        found, written = fan_out(
-            spark, lambda _: (own := [find(range(width))], _write_codes(blocks, stored(own), range(len(blocks)))), [0]
-        )[0]
-    else:
-        tasks = max(cores(spark), min(blocks.row_count, _SAMPLE_ROWS) * width // _TASK_CELLS + 1)
-        found = fan_out(spark, find, shares(width, tasks))
-        tasks = cores(spark) * (max(cells // _CODED_CELLS, blocks.row_count // _CODED_ROWS) // cores(spark) + 1)
-        done = fan_out(spark, partial(_write_codes, blocks, stored(found)), shares(len(blocks), tasks))
-        written = [one for some in done for one in some]
-    encoded = [block._replace(codes=name) for block, (name, _) in zip(blocks.blocks, written, strict=True)]
-    sizes = np.concatenate([sizes for _, sizes in found])
-    counts = np.maximum(sizes, [max(len(predictor.levels), 1) for predictor in blocks.predictors])
-    return Coded(replace(blocks, blocks=encoded), counts, np.array([rows for _, rows in written])), stored(found)
+    if blocks.row_count * len(blocks.predictors) <= _ONE_TASK_CELLS:
+        return fan_out(spark, lambda _: _encode(blocks, max_bins, 1, lambda work, items: [*map(work, items)]), [0])[0]
+    return _encode(blocks, max_bins, cores(spark), partial(fan_out, spark))
 
 
-def _find_bins(blocks: Blocks, predictors: range, max_bins: int) -> list[Bins]:
-    stream = (blocks.values([at], predictors)[:, ~blocks.rows([at]).is_test] for at in range(len(blocks)))
-    pieces, sampled = [], 0
-    for values in stream:
-        pieces.append(values)
-        if (sampled := sampled + values.shape[1]) >= _SAMPLE_ROWS:
-            break
-    ordered = [place for place, predictor in enumerate(predictors) if blocks.predictors[predictor].kind != "level"]
-    samples = {place: _known(np.sort(np.concatenate([piece[place] for piece in pieces]))) for place in ordered}
-    exact = {place: distinct for place in ordered if len(distinct := np.unique(samples[place])) <= max_bins}
+class _Found(NamedTuple):
+    predictors: range
+    name: str
+    sizes: np.ndarray
+    has_exact: bool
+
+
+def _encode(blocks: Blocks, max_bins: int, slots: int, spread: Callable[..., list[Any]]) -> tuple[Coded, StoredBins]:
+    width, count = len(blocks.predictors), blocks.row_count
+    runs = shares(width, max(slots, min(count, _SAMPLE_ROWS) * width // _TASK_CELLS + 1))
+    rounds = max(count * width // _CODED_CELLS, count // _CODED_ROWS) // slots + 1
+    parts = shares(len(blocks), slots * rounds)
+    found: list[_Found] = spread(lambda run: _store(blocks, run, _sampled_bins(blocks, run, max_bins)), runs)
+    bins = StoredBins(blocks.folder, [own[:2] for own in found])
+
     # Whether a predictor has few enough values to be split exactly is a fact about all its rows.
-    for values in takewhile(lambda _: exact, stream):
-        for place in list(exact):
-            exact[place] = _known(np.union1d(exact[place], np.unique(values[place])))
-            if len(exact[place]) > max_bins:
-                del exact[place]
-    found = [Bins(np.empty(0), False)] * len(predictors)
-    for place in ordered:
-        found[place] = Bins(
-            exact[place] if place in exact else _quantile_edges(samples[place], max_bins), place in exact
-        )
+    unsure = [place for place, own in enumerate(found) if own.has_exact and count > _SAMPLE_ROWS]
+    if unsure:
+        unseen = spread(lambda part: {at: _unseen(blocks, bins, at, part, max_bins) for at in unsure}, parts)
+        grown = {at: names for at in unsure if (names := [own[at] for own in unseen if own[at]])}
+        mended = spread(lambda at: _store(blocks, runs[at], _with_unseen(bins, at, grown[at], max_bins)), list(grown))
+        found = list((dict(enumerate(found)) | dict(zip(grown, mended, strict=True))).values())
+        bins = StoredBins(blocks.folder, [own[:2] for own in found])
+
+    written = [one for some in spread(partial(_write_codes, blocks, bins), parts) for one in some]
+    encoded = [block._replace(codes=name) for block, (name, _) in zip(blocks.blocks, written, strict=True)]
+    levels = [max(len(predictor.levels), 1) for predictor in blocks.predictors]
+    counts = np.maximum(np.concatenate([own.sizes for own in found]), levels)
+    return Coded(replace(blocks, blocks=encoded), counts, np.array([rows for _, rows in written])), bins
+
+
+def _store(blocks: Blocks, predictors: range, bins: list[Bins]) -> _Found:
+    points, exact = zip(*bins, strict=True)
+    sizes = np.array([len(own) for own in points])
+    name = write_arrays(blocks.folder, [np.concatenate(points), np.cumsum(sizes), np.array(exact)])
+    return _Found(predictors, name, sizes, any(exact))
+
+
+def _sampled_bins(blocks: Blocks, predictors: range, max_bins: int) -> list[Bins]:
+    _, sample = blocks.sample(min(blocks.row_count, _SAMPLE_ROWS), predictors)
+    found = []
+    for place, values in zip(predictors, sample, strict=True):
+        if blocks.predictors[place].kind == "level":
+            found.append(Bins(np.empty(0), False))
+            continue
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        is_exact = len(distinct) <= max_bins
+        found.append(Bins(distinct if is_exact else _quantile_edges(distinct, counts, max_bins), is_exact))
     return found
 
 
-def _known(ascending: np.ndarray) -> np.ndarray:
-    return ascending[: np.searchsorted(ascending, np.nan)]
+def _unseen(blocks: Blocks, bins: StoredBins, file: int, numbers: range, max_bins: int) -> str | None:
+    """A file of the values that the sample lacked, up to one too many for each predictor, if there are any."""
+    predictors, name = bins.files[file]
+    values, is_training = blocks.values(numbers, predictors), ~blocks.rows(numbers).is_test
+    unseen = [
+        np.setdiff1d(column[is_training & ~np.isnan(column)], own.points)[: max_bins + 1]
+        if own.is_exact
+        else column[:0]
+        for column, own in zip(values, bins.read(name), strict=True)
+    ]
+    return _store(blocks, predictors, [Bins(own, True) for own in unseen]).name if any(map(len, unseen)) else None
 
 
-def _quantile_edges(sample: np.ndarray, bins: int) -> np.ndarray:
-    distinct, counts = np.unique(sample, return_counts=True)
+def _with_unseen(bins: StoredBins, file: int, names: list[str], max_bins: int) -> list[Bins]:
+    sampled = bins.read(bins.files[file][1])
+    merged = [own.points for own in sampled]
+    for name in names:
+        merged = [
+            np.union1d(own, more.points)[: max_bins + 1] for own, more in zip(merged, bins.read(name), strict=True)
+        ]
+    return [
+        Bins(points, True) if own.is_exact and len(points) <= max_bins else Bins(own.edges, False)
+        for own, points in zip(sampled, merged, strict=True)
+    ]
+
+
+def _quantile_edges(distinct: np.ndarray, counts: np.ndarray, bins: int) -> np.ndarray:
     # A value that fills many bins needs only one, which leaves the others to the rest.
-    share = np.cumsum(np.minimum(counts, max(len(sample) // bins, 1)))
-    if len(distinct) <= bins:
-        lasts = np.arange(len(distinct) - 1)
-    else:
-        lasts = np.unique(np.searchsorted(share, share[-1] * np.arange(1, bins) / bins).clip(max=len(distinct) - 2))
+    share = np.cumsum(np.minimum(counts, max(counts.sum() // bins, 1)))
+    lasts = np.unique(np.searchsorted(share, share[-1] * np.arange(1, bins) / bins).clip(max=len(distinct) - 2))
     return np.append(midway(distinct[lasts], distinct[lasts + 1]), np.inf)
 
 

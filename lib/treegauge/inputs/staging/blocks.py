@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -82,9 +83,11 @@ class Blocks:
             numbers, (self._read(at, self.blocks[at].codes, 0, width, "u2") for at in numbers), width, "u2"
         )
 
-    def sample(self, size: int) -> tuple[Rows, np.ndarray]:
+    def sample(self, size: int, predictors: range | None = None) -> tuple[Rows, np.ndarray]:
         """The training rows with the smallest keys, and their values."""
-        return self.select(range(len(self)), lambda rows: ~rows.is_test, size, self.values)
+        return self.select(
+            range(len(self)), lambda rows: ~rows.is_test, size, partial(self.values, predictors=predictors)
+        )
 
     def select(
         self, numbers: Iterable[int], choose: Callable[[Rows], np.ndarray], most: int, read: Callable[..., np.ndarray]

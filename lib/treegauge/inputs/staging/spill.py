@@ -50,12 +50,11 @@ def spill(
                 _add(tallies[subject], [text], [rows], most.get(subject))
         return tallies
 
+    reports = mapped(frame, write, "subject int, text string, rows long")
+    if most and not is_small:
+        reports = reports.repartition(min(len(most), 8), "subject")
     with wide_reading(frame.sparkSession, len(frame.columns) + len(chosen)):
-        if most and not is_small:
-            reports = mapped(frame, write, "subject int, text string, rows long")
-            parts = each_partition(reports.repartition(min(len(most), 8), "subject"), merge)
-        else:
-            parts = each_partition(frame, lambda batches: merge(write(batches)))
+        parts = each_partition(reports, merge)
     tallies: Tallies = defaultdict(Counter)
     for part in parts:
         for subject, tally in part.items():

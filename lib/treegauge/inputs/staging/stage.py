@@ -26,7 +26,7 @@ from treegauge.tasks import Leg, relay
 # These two decide the blocks, and so which rows are shuffled together: they must never follow the cluster.
 _BLOCK_ROWS, _BLOCK_CELLS = 32_768, 4_000_000
 # One task can hold a table of this many numbers.
-SMALL_CELLS = 8_000_000
+_ONE_TASK_CELLS = 8_000_000
 _BUCKET_ROWS = 1_000_000
 
 
@@ -40,7 +40,7 @@ def stage(
 ) -> Blocks:
     """`cases` carries what `roles.carried_sql` gave. `ignore_case` is for levels that a model brings."""
     spark, width = cases.frame.sparkSession, len(chosen) + ROW_FIELDS
-    is_small = cases.rows_used * width <= SMALL_CELLS
+    is_small = cases.rows_used * width <= _ONE_TASK_CELLS
     frame, carried = _with_hashes(cases.frame)
     with progress.stage("Reading the rows"):
         files, predictors = spill(frame, chosen, folder, progress, is_small)
