@@ -89,6 +89,15 @@ def test_any_column_name_and_type(spark):
     assert curve.prediction.iloc[-1] - curve.prediction.iloc[0] > 5
 
 
+def test_over_a_thousand_predictors(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(300, 1_100)), dtype=np.float32).add_prefix("x").mask(lambda own: own > 2)
+    table = pd.concat([table, pd.DataFrame({"kind": random.choice(["p", "q"], 300)})], axis=1)
+    table.assign(y=table.x777.fillna(2) + 3 * (table.kind == "p")).to_parquet(tmp_path / "wide.parquet")
+    result = grown(tmp_path / "wide.parquet", predictors_per_split=0.5)
+    assert list(importances(result).index[:2]) == ["kind", "x777"] and figures(result).r2 > 0.9
+
+
 def test_classes_with_a_test_set_segments_groups_and_dependence(tmp_path):
     table = mixed(1_200).assign(row=np.arange(1_200))
     table = table.assign(y=np.where(table.y > 4, "<yes>", "no"), twin=-np.exp(table.a))

@@ -11,7 +11,8 @@ from treegauge.inputs.staging import binning, stage
 
 
 def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(stage, "_BLOCK_ROWS", 150)
+    monkeypatch.setattr(stage, "_BLOCK_ROWS", 80)
+    monkeypatch.setattr(permutation, "SHUFFLED_TOGETHER", 160)
     table = mixed(500).assign(a=lambda own: own.a.round(2), noise=lambda own: own.noise.round(2))
     table = pd.concat([table, table[:40], table[:40]]).assign(w=np.arange(580) % 3 + 1, y=lambda own: own.y.round(3))
     options = {"trees": 7, "weight": "w", "test_fraction": 0.2, "dependence": 2, "by": ["colour"]}

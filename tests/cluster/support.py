@@ -74,7 +74,11 @@ def write_data(folder):
 
 def environment(folder=BIN, **more):
     """As in a shell where the Python environment of `folder` is active."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("SPARK_", "PYSPARK_", "AWS_"))}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("SPARK_", "PYSPARK_", "AWS_", "PYTHONDONT"))
+    }
     return kept | {"PATH": f"{folder}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"} | more
 
 
