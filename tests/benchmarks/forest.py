@@ -1,6 +1,6 @@
 """The forest job beside its peers, whole process: python tests/benchmarks/forest.py [--only TABLE...] [--peers PEER...]
 
-Each peer first grows a tenth of the trees, and is stopped once it has taken twice as long as the quickest so far.
+Each peer first grows a tenth of the trees, and is stopped once it has taken 1.5 times as long as the quickest so far.
 The quickest then grows them all. YDF needs `pip install ydf`, and ranger conda-forge's `r-ranger` and `r-arrow`.
 """
 
@@ -34,7 +34,7 @@ def ours(path, trees, *options):
 def trials(path, trees, peers):
     seconds = {}
     for peer in peers:
-        limit = 2 * min(seconds.values(), default=1e9)
+        limit = 1.5 * min(seconds.values(), default=1e9)
         seconds[peer] = timed([*PEERS[peer], path, trees // 10], limit=limit).seconds
         yield peer, seconds[peer], f"over {limit:.0f}" if seconds[peer] >= limit else f"{seconds[peer]:.1f}"
 

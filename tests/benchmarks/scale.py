@@ -16,9 +16,9 @@ from harness import friedman, print_header, print_row, timed
 EXECUTORS = "local-cluster[{},1,2048]"
 # The job, rows, predictors and options.
 CASES = {
-    "forest-3m": ("forest", 3_000_000, 30, {"trees": 20}),
-    "forest-30m": ("forest", 30_000_000, 30, {"trees": 20}),
-    "forest-3m-small-tasks": ("forest", 3_000_000, 30, {"trees": 20, "task_rows": 100_000}),
+    "forest-3m": ("forest", 3_000_000, 30, {"trees": 10}),
+    "forest-30m": ("forest", 30_000_000, 30, {"trees": 10}),
+    "forest-3m-small-tasks": ("forest", 3_000_000, 30, {"trees": 10, "task_rows": 100_000}),
     "tree-3m": ("tree", 3_000_000, 30, {}),
     "tree-30m": ("tree", 30_000_000, 30, {}),
     "forest-wide": ("forest", 20_000, 10_000, {"trees": 30}),
