@@ -87,13 +87,15 @@ def main():
     parser.add_argument("--only", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--no-peers", dest="only", action="store_const", const=["treegauge"])
     parser.add_argument("--mllib-depth", type=int, default=30, help="at most 30, which is MLlib's limit")
+    parser.add_argument("--stop-at", type=float, default=np.inf, help="stop a peer at this multiple of our time")
     parser.add_argument("--work", nargs=4, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.work:
         return print(json.dumps(globals()[f"with_{arguments.work[0]}"](*arguments.work[1:])))
 
-    def run(tool, task, rows):
-        return timed([sys.executable, __file__, "--work", tool, table(task, rows), task, arguments.mllib_depth])
+    def run(tool, task, rows, limit=np.inf):
+        command = [sys.executable, __file__, "--work", tool, table(task, rows), task, arguments.mllib_depth]
+        return timed(command, limit=limit)
 
     print_header(
         "task", "tool", "work", "rows", "s", "× treegauge's", "JVM, MiB", "worker, MiB", "driver, MiB", "result"
@@ -104,10 +106,12 @@ def main():
             if tool == "treegauge":
                 # Numba compiles once for each machine, which is not what is measured here.
                 run(tool, task, 1_000)
-            timing = run(tool, task, arguments.rows)
+            limit = (ours or np.inf) * arguments.stop_at
+            timing = run(tool, task, arguments.rows, limit)
             ours = timing.seconds if tool == "treegauge" else ours
             peaks = map(round, (timing.jvm_mib, timing.worker_mib, timing.driver_mib))
-            ratio, result = timing.seconds / ours if ours else "", json.loads(timing.stdout.splitlines()[-1])
+            ratio = timing.seconds / ours if ours else ""
+            result = "stopped" if timing.seconds >= limit else json.loads(timing.stdout.splitlines()[-1])
             print_row(task, tool, TOOLS[tool], arguments.rows, timing.seconds, ratio, *peaks, result)
 
 
