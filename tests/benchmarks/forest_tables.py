@@ -56,7 +56,7 @@ def stored(name, make):
 
 TABLES = {
     "tall": lambda: friedman(200_000, 30),
-    "wide": lambda: friedman(40_000, 400),
+    "wide": lambda: friedman(60_000, 400),
     "mixed": stored("joined-flights", joined_flights),
     "classes": stored("clusters-20", lambda: clusters(200_000, 30, 20, 0)),
     "binary": stored("banded-2", lambda: banded(200_000, 2)),
