@@ -58,13 +58,17 @@ class XGBoostModel(Model):
 
 
 def from_file(content: bytes, request: Request) -> Model:
+    unreadable = UserError(
+        "XGBoost cannot read the model: it is cut short, damaged or from a newer XGBoost. "
+        "Save it again with save_model('model.json')."
+    )
+    # XGBoost reads past the end of a UBJ file that is cut short, and can crash. A whole one ends with its version.
+    if content.startswith(b"{L") and not (content.endswith(b"}") and b"version[" in content[-64:]):
+        raise unreadable
     try:
         booster = _load(content)
     except (library("xgboost").core.XGBoostError, UnicodeError):
-        raise UserError(
-            "XGBoost cannot read the model: it is cut short, damaged or from a newer XGBoost. "
-            "Save it again with save_model('model.json')."
-        ) from None
+        raise unreadable from None
     return _describe(booster, request, stops_early=booster.attr("scikit_learn") is not None)
 
 
