@@ -66,7 +66,7 @@ def run(name: str, data: object, options: dict[str, Any], *, is_command: bool = 
 
 
 def _open_job(name: str, data: Any, settings: Any, work: WorkFolder, is_command: bool) -> Job:
-    loader = Thread(target=_load, args=([f"analyses.{name}", "render.summary", "render.page"],), daemon=True)
+    loader = Thread(target=_load, args=(name,), daemon=True)
     loader.start()
     if hasattr(type(data), "sparkSession"):
         spark = data.sparkSession
@@ -75,6 +75,8 @@ def _open_job(name: str, data: Any, settings: Any, work: WorkFolder, is_command:
     if is_command:
         stopping.on_stop(partial(cancel_jobs, spark))
     loader.join()
+    if isinstance(settings, Analysis) and settings.output is not None and not settings.no_report:
+        Thread(target=_start_drawing).start()
     progress = Progress(spark, settings.quiet)
     with progress.stage("Opening the input"):
         source = open_source(spark, data, settings)
@@ -83,11 +85,22 @@ def _open_job(name: str, data: Any, settings: Any, work: WorkFolder, is_command:
     return Job(spark, source, progress, partial(work.open, spark))
 
 
-def _load(modules: list[str]) -> None:
-    """Import while the JVM starts. What fails here fails again where it is needed."""
-    for module in modules:
-        with suppress(Exception):
+def _load(name: str) -> None:
+    """Get ready while the JVM starts. What fails here fails again where it is needed."""
+    with suppress(Exception):
+        for module in (f"analyses.{name}", "render.summary", "render.page"):
             import_module(f"treegauge.{module}")
+        if name != "score":
+            from treegauge.kernels.draws import warm_up
+
+            warm_up()
+
+
+def _start_drawing() -> None:
+    with suppress(Exception):
+        from treegauge.render.charts.chart import warm_up
+
+        warm_up()
 
 
 def _documented(function: Function) -> Function:

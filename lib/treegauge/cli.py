@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import logging
 import os
 import sys
@@ -45,6 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         from treegauge.session import end_process
 
         end_process(status, stop_tasks=status == FAILED)
+    # Python would spend half a second collecting what ends with the process anyway.
+    gc.freeze()
     sys.exit(status)
 
 

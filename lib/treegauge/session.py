@@ -148,6 +148,12 @@ def shares_our_disk(spark: SparkSession) -> bool:
     return context is not None and context.master.startswith("local")
 
 
+def is_local(spark: SparkSession) -> bool:
+    """Whether the driver's JVM is the only executor."""
+    context = _context(spark)
+    return context is not None and context.master.partition("[")[0] == "local"
+
+
 def cores(spark: SparkSession) -> int:
     """How many tasks can run at once. It sizes tasks and never reaches a result."""
     context = _context(spark)

@@ -1,6 +1,7 @@
 """Runs a Python function in Spark tasks, and brings its small answers back."""
 
 import gc
+import math
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,12 +16,16 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.errors import UserError
-from treegauge.session import arrow_batches, collect_arrow, cores
+from treegauge.session import arrow_batches, collect_arrow, cores, is_local
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _PARCELS, _PARCEL_BYTES = "to int, parcel binary", 1 << 20
+# About a second's work. A step is a tenth of a microsecond, such as one row's walk down one tree.
+LIGHT_STEPS = 10_000_000
+# Up to here one task can hold a relay's rows, and is quicker than its shuffles.
+ONE_TASK_STEPS = 32_000_000
 
 Mapping = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 # What each mapped frame was made from, and how.
@@ -83,14 +88,21 @@ def each_partition(frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], 
     return answers
 
 
-def fan_out(spark: SparkSession, work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
-    """One task for each item. The answers are in the items' order."""
+def is_light(spark: SparkSession, steps: float) -> bool:
+    """Whether the driver had better do this work itself, since local Spark takes longer to start a Python worker."""
+    return steps <= LIGHT_STEPS and is_local(spark)
+
+
+def fan_out(
+    spark: SparkSession, work: Callable[[Item], Answer], items: Sequence[Item], steps: float = math.inf
+) -> list[Answer]:
+    """One task for each item, unless their `steps` in all are light. The answers are in the items' order."""
 
     def run(batches: Iterator[pa.RecordBatch]) -> list[tuple[int, Answer]]:
         return [(number, work(items[number])) for batch in batches for number in batch["id"].to_pylist()]
 
-    if not items:
-        return []
+    if not items or is_light(spark, steps):
+        return list(map(work, items))
     answers = dict(pair for pairs in each_partition(_numbers(spark, len(items)), run) for pair in pairs)
     return [answers[number] for number in range(len(items))]
 
@@ -116,7 +128,11 @@ class Leg(NamedTuple):
 
 
 def relay(
-    spark: SparkSession, starts: int, legs: Sequence[Leg], finish: Callable[[int, pa.Table], Answer], in_one_task: bool
+    spark: SparkSession,
+    starts: int,
+    legs: Sequence[Leg],
+    finish: Callable[[int, pa.Table], Answer],
+    steps: float = math.inf,
 ) -> dict[int, Answer]:
     """Run the first leg for each start, and shuffle the rows on from leg to leg. Small work is spared the shuffles."""
 
@@ -135,8 +151,8 @@ def relay(
         parts = min(3 * leg.addresses, leg.addresses // 2 + 4 * cores(spark))
         return frame.repartition(parts, "to").sortWithinPartitions("to")
 
-    if in_one_task:
-        return fan_out(spark, alone, [None])[0]
+    if steps <= ONE_TASK_STEPS:
+        return fan_out(spark, alone, [None], steps)[0]
     first = legs[0]
     frame = delivered(generate(spark, lambda at: _wrapped(first.work(at, None)), range(starts), _PARCELS), first)
     for leg in legs[1:]:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.analyses.forests import assert_same_runs, figures, grown, importances, mixed
+from treegauge import tasks
 from treegauge.analyses import forest, permutation
 from treegauge.analyses.growing import large, trees
 from treegauge.inputs.staging import binning, stage
@@ -25,8 +26,9 @@ def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, m
     # A large table's path, with its shuffles, on five cores, from rows that come in another order at each read.
     for module in (forest, permutation, trees, binning):
         monkeypatch.setattr(module, "cores", lambda _: 5)
-    for module in (stage, binning):
-        monkeypatch.setattr(module, "_ONE_TASK_CELLS", 0)
+    monkeypatch.setattr(binning, "_ONE_TASK_CELLS", 0)
+    monkeypatch.setattr(tasks, "ONE_TASK_STEPS", 0)
+    monkeypatch.setattr(tasks, "LIGHT_STEPS", 0)
     monkeypatch.setattr(stage, "_BUCKET_ROWS", 200)
     monkeypatch.setattr(permutation, "_WORTH_A_TASK", 1)
     table.to_parquet(tmp_path / "rows.parquet", index=False)

@@ -8,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from tests.analyses.tree_support import assert_rules_select, figures, grow, leaves, mixed, numbers, table
+from treegauge.analyses.growing.grafts import single_leaf
 from treegauge.analyses.tree.candidates import Candidates
 from treegauge.cli import execute
 from treegauge.kernels.pruning import prune
@@ -102,10 +103,10 @@ def test_a_long_sequence_is_thinned_but_keeps_the_size_asked_for():
     cost = np.where(left > 0, 1 / np.arange(1, 60_002), 0)
     for node in range(29_999, -1, -1):
         cost[node] += cost[left[node] : left[node] + 2].sum()
-    candidates = Candidates.of(left, prune(left, cost), 2, 23_456)
+    candidates = Candidates.of(single_leaf().tree._replace(left=left, predictor=left * 0), prune(left, cost), 2, 23_456)
     assert len(candidates.leaves) <= 10_000 < candidates.sequence_length
     assert set(candidates.leaves) >= {*range(1, 5_001), 23_456, 30_001}
-    assert np.count_nonzero(candidates.guide(candidates.leaves.tolist().index(23_456)) == 0) == 23_456
+    assert np.count_nonzero(candidates.guide(candidates.leaves.tolist().index(23_456))["left"] == 0) == 23_456
 
 
 @pytest.mark.parametrize(

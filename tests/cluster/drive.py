@@ -17,7 +17,9 @@ def fail_every_task_once():
     from pyspark import TaskContext
     from pyspark.sql.classic.dataframe import DataFrame
 
-    plain = DataFrame.mapInArrow
+    from treegauge import tasks
+
+    plain, tasks.LIGHT_STEPS = DataFrame.mapInArrow, 0
 
     def map_in_arrow(frame, work, schema):
         def failing(batches):

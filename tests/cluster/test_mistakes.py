@@ -35,7 +35,8 @@ def test_an_option_that_spark_refuses(refusal, option, value, message):
 
 
 def test_executors_without_the_libraries(refusal, tmp_path):
-    python = str(tmp_path / "bare/bin/python")
-    assert "executors cannot start" in refusal(PYSPARK_PYTHON=python)
+    # With few trees, the driver would need no executor.
+    python, trees = str(tmp_path / "bare/bin/python"), ("--trees", "10000")
+    assert "executors cannot start" in refusal(*trees, PYSPARK_PYTHON=python)
     run([sys.executable, "-m", "venv", "--without-pip", "bare"], tmp_path)
-    assert "packed environment" in refusal(PYSPARK_PYTHON=python)
+    assert "packed environment" in refusal(*trees, PYSPARK_PYTHON=python)

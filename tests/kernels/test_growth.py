@@ -4,7 +4,7 @@ import pytest
 from tests.kernels import reference
 from treegauge.kernels.flat import SUBSET
 from treegauge.kernels.growth.grower import Grower
-from treegauge.kernels.growth.state import ABSOLUTE, GINI, MISSING, SQUARED, Rules, Table
+from treegauge.kernels.growth.state import ABSOLUTE, GINI, GUIDE, MISSING, SQUARED, Rules, Table
 
 
 def grown_at_random(seed, criterion, classes, *, rows=90, levels=(3, 5), missing=0.1, **changes):
@@ -99,10 +99,13 @@ def test_a_grower_forgets_its_last_tree():
         np.testing.assert_array_equal(own, again)
 
 
-def test_a_guide_regrows_the_top_of_the_same_tree():
+@pytest.mark.parametrize("names_predictors", [False, True])
+def test_a_guide_regrows_the_top_of_the_same_tree(names_predictors):
     grower, whole, _, _, repeats = grown_at_random(2, GINI, 2, rows=400, skips_missing=True, surrogates=4, min_leaf=3)
-    guide = whole.tree.left.copy()
-    guide[guide[0]] = guide[guide[guide[0] + 1]] = guide[guide[guide[0] + 1] + 1] = 0
+    guide = np.empty(len(whole.tree.left), GUIDE)
+    left, guide["predictor"] = guide["left"], whole.tree.predictor[: len(guide)] if names_predictors else -1
+    left[:] = whole.tree.left
+    left[left[0]] = left[left[left[0] + 1]] = left[left[left[0] + 1] + 1] = 0
     top = grower.grow(repeats, guide=guide)
     assert top.tree.left.tolist() == [1, 0, 3, 0, 0]
     assert top.gain[[0, 2]].tolist() == whole.gain[[0, 2]].tolist()

@@ -37,7 +37,8 @@ def partial_dependence(
     if not places:
         return result_table("dependence", pd.DataFrame())
     with job.progress.stage("Working out partial dependence"):
-        found = fan_out(job.spark, work, shares(len(places), cores(job.spark)))
+        steps = len(places) * model.steps(min(blocks.row_count, SAMPLE_ROWS) * MOST_POINTS)
+        found = fan_out(job.spark, work, shares(len(places), cores(job.spark)), steps)
     return result_table("dependence", pd.concat([table for tables in found for table in tables]))
 
 

@@ -58,7 +58,8 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
     model = Ensemble(blocks.predictors, classes, edges, "vote" if classes else "mean", parts)
 
     with job.progress.stage("Predicting"):
-        predicted = fan_out(job.spark, partial(_predict, blocks, model.for_codes(), bags), _runs(job, blocks))
+        predict = partial(_predict, blocks, model.for_codes(), bags)
+        predicted = fan_out(job.spark, predict, _runs(job, blocks), model.steps(blocks.row_count))
     subjects = _subjects(job, model.for_codes(), bags, predicted, int(coded.training_rows.sum()))
     names, validations = [one.name for one in predicted], [subject.validation for subject in subjects]
     tables = judge(job, stored_predictions(job.spark, blocks, names), cases, settings, validations)
@@ -123,7 +124,7 @@ def _predict(blocks: Blocks, model: Ensemble, bags: Bags, numbers: range) -> _Pr
     for side, chosen in enumerate((~rows.is_test, rows.is_test)):
         if chosen.any():
             own = rows.where(chosen)
-            seen_by = model if side else _out_of_bag(model, bags, own)
+            seen_by = model if side else _out_of_bag(bags, model, own)
             for at, found in enumerate(seen_by.predict_by_size(codes if chosen.all() else codes[:, chosen], sizes)):
                 curves[side, at] = curve_sums(found, own)
             outputs[chosen] = found
@@ -132,7 +133,7 @@ def _predict(blocks: Blocks, model: Ensemble, bags: Bags, numbers: range) -> _Pr
     return _Predicted(store_predictions(blocks, numbers, rows, outputs, _VALIDATIONS), counts, curves)
 
 
-def _out_of_bag(model: Ensemble, bags: Bags, rows: Rows) -> Ensemble:
+def _out_of_bag(bags: Bags, model: Ensemble, rows: Rows) -> Ensemble:
     return replace(model, out_of_bag=(bags, rows.bag_key))
 
 
@@ -147,7 +148,7 @@ def _subjects(job: Job, model: Ensemble, bags: Bags, predicted: list[_Predicted]
         return ~rows.is_test & bags.ever_left_out(model.tree_count, rows.bag_key)
 
     subjects = [
-        Subject("oob", out_of_bag.tolist(), is_judged, partial(_out_of_bag, model, bags), on_codes=True),
-        Subject("test", test.tolist(), lambda rows: rows.is_test, lambda _: model, on_codes=True),
+        Subject("oob", out_of_bag.tolist(), is_judged, model, partial(_out_of_bag, bags), on_codes=True),
+        Subject("test", test.tolist(), lambda rows: rows.is_test, model, on_codes=True),
     ]
     return subjects[: 1 + test.any()]

@@ -1,6 +1,5 @@
 """The `importance` job: an existing model's accuracy and permutation importance on a table."""
 
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,7 @@ from treegauge.inputs.cases import Task, select_cases
 from treegauge.inputs.columns import Columns
 from treegauge.inputs.staging.blocks import runs_holding
 from treegauge.inputs.staging.roles import Candidate, carried_sql, kept_columns
+from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.inputs.staging.stage import stage
 from treegauge.models.foreign.deferred import Deferred
 from treegauge.models.foreign.estimator import Estimator
@@ -66,10 +66,8 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
     def measure(job: Job, model: Model) -> tuple[list[str], pa.Table]:
         runs = runs_holding(counts, min(block_rows(model), -(-blocks.row_count // cores(job.spark))))
         with job.progress.stage("Predicting"):
-            names = fan_out(job.spark, partial(predict_blocks, blocks, model), runs)
-        trial = Trial(
-            blocks, [Subject(SCORED, counts, every_row, lambda _: model)], groups, settings.repeats, settings.seed
-        )
+            names = fan_out(job.spark, partial(predict_blocks, blocks, model), runs, model.steps(blocks.row_count))
+        trial = Trial(blocks, [Subject(SCORED, counts, every_row, model)], groups, settings.repeats, settings.seed)
         return names, permutation_importance(job, trial, settings.importance_rows)
 
     names, importance = _asking(job, model, answer, measure)
@@ -112,7 +110,7 @@ def _asking(job: Job, model: Any, answer: Callable[[Any], Model] | None, step: C
     """With a stand-in, the step runs twice: to gather its questions, and on their answers."""
     if answer is None:
         return step(job, model)
-    model = replace(model, folder=job.work() / f"questions-{uuid.uuid4().hex}")
+    model = replace(model, folder=job.work() / fresh_name("questions"))
     model.folder.make_folder()
     with job.progress.stage("Transforming the rows"):
         step(replace(job, progress=Progress(job.spark, quiet=True)), model)

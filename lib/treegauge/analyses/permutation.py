@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,9 @@ class Subject:
     counts: Sequence[int]
     """How many of those rows each block has."""
     choose: Callable[[Rows], np.ndarray]
-    model_for: Callable[[Rows], Model]
+    model: Model
+    narrowed: Callable[[Any, Rows], Model] = lambda model, _: model
+    """The model as some of those rows meet it."""
     on_codes: bool = False
 
 
@@ -69,6 +71,11 @@ class Trial:
         singles = [(predictor.name, [place]) for place, predictor in enumerate(self.blocks.predictors)]
         return [*singles, *self.groups.items()]
 
+    @property
+    def steps(self) -> float:
+        rows, per_row = self.blocks.row_count, len(self.sets) * max(len(self.blocks.classes), 1)
+        return self.repeats * sum(2 * subject.model.steps(rows) + rows * per_row for subject in self.subjects)
+
     def shares(self, job: Job, most_rows: int) -> list[Share]:
         """Each task streams the whole model, so tasks are as large as memory and the cores allow."""
         sets, found = len(self.sets), []
@@ -102,8 +109,8 @@ class Trial:
         return [Shuffle(members, within_runs(name)) for name, members in self.sets[share.sets.start : share.sets.stop]]
 
     def run(self, share: Share) -> _Sums:
-        rows, matrix = self.rows_of(share)
-        model, rises = self.subjects[share.subject].model_for(rows), np.zeros((len(share.sets), len(rows.key)))
+        (rows, matrix), subject = self.rows_of(share), self.subjects[share.subject]
+        model, rises = subject.narrowed(subject.model, rows), np.zeros((len(share.sets), len(rows.key)))
         for repeat in range(self.repeats):
             losses = (
                 _loss(found, rows) for found in model.predict_shuffled(matrix, self.shuffles(share, rows, repeat))
@@ -130,7 +137,7 @@ def permutation_importance(job: Job, trial: Trial, most_rows: int) -> pa.Table:
             )
     planned = trial.shares(job, most_rows)
     with job.progress.stage("Shuffling the predictors"):
-        done = list(zip(planned, fan_out(job.spark, trial.run, planned), strict=True))
+        done = list(zip(planned, fan_out(job.spark, trial.run, planned, trial.steps), strict=True))
     tables = [
         _importance(trial, [pair for pair in done if pair[0].subject == number]).assign(validation=subject.validation)
         for number, subject in enumerate(trial.subjects)

@@ -10,8 +10,11 @@ from pyspark.sql.types import BooleanType, DoubleType, IntegerType, StringType, 
 from treegauge.inputs.sql import sql_name, sql_string
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.inputs.staging.scratch import fresh_name, read_arrow, write_arrow
-from treegauge.session import cores
-from treegauge.tasks import generate, shares
+from treegauge.session import cores, frame_from_arrow
+from treegauge.tasks import generate, is_light, shares
+
+# Spark copies a table from the driver into each plan, cell by cell.
+_STEPS_PER_CELL = 50
 
 
 def store_predictions(
@@ -69,6 +72,8 @@ def stored_predictions(
         for place in some:
             yield from (read_arrow(folder / names[place]).select(schema.names).to_batches())
 
+    if not with_kept and is_light(spark, _STEPS_PER_CELL * blocks.row_count * len(schema)):
+        return frame_from_arrow(spark, pa.Table.from_batches(read(range(len(names)))))
     tasks = max(blocks.row_count // 2_000_000, min(cores(spark), blocks.row_count // 100_000))
     return generate(spark, read, shares(len(names), tasks), schema)
 

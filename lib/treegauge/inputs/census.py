@@ -14,7 +14,8 @@ from treegauge.inputs.sql import label_sql, missing_sql, number_sql
 USABLE, UNLABELLED = 0, 1
 MOST_GROUPS = 50_000
 # A numeric response is counted in this many hashed buckets, whose extremes tell whether it has just two values.
-_BUCKETS = 64
+# With 64, the commonest pair, 0 and 1, would share a bucket and cost two more scans.
+_BUCKETS = 61
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,11 @@ def draws(keys: np.ndarray, seed: int, *purpose: object) -> np.ndarray:
     return mix(keys ^ salt(seed, *purpose))
 
 
+def warm_up() -> None:
+    """Numba loads much of itself at the first call of any kernel."""
+    row_hashes(np.zeros((1, 1)), np.zeros(1))
+
+
 def row_hashes(values: np.ndarray, response: np.ndarray) -> np.ndarray:
     """Of predictors × rows and the response. Every NaN counts the same."""
     hashes = np.zeros(len(response), np.uint64)

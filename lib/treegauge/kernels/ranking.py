@@ -35,7 +35,9 @@ def locate(
     """The codes of slicings × events × rows, -1 where the scope is, and the number of entries with each code."""
     codes = np.empty((len(scopes), len(events), len(classes)), np.int32)
     counts = np.zeros(4 * len(tops), np.int64)
-    longest = np.diff(first).max()
+    longest = 0
+    for curve in range(len(first) - 1):
+        longest = max(longest, first[curve + 1] - first[curve])
     slots, lasts = np.empty(_ABREAST, np.uint64), np.empty(_ABREAST, np.uint64)
     for slicing in range(len(scopes)):
         for event in range(len(events)):
@@ -43,8 +45,8 @@ def locate(
                 rows = slice(start, start + _ABREAST)
                 scope, score, actual = scopes[slicing, rows], scores[event, rows], classes[rows]
                 for row in range(len(scope)):
-                    curve = np.uint64(max(scope[row], 0) * len(events) + event)
-                    slots[row], lasts[row] = first[curve], first[curve + np.uint64(1)] - 1
+                    own = np.uint64(max(scope[row], 0) * len(events) + event)
+                    slots[row], lasts[row] = first[own], first[own + np.uint64(1)] - 1
                 _bisect(slots[: len(scope)], lasts, score, tops, longest)
                 for row in range(len(scope)):
                     slot = slots[row]

@@ -15,6 +15,9 @@ from treegauge.kernels.packing import Slots, lay_out, pack
 from treegauge.kernels.walk import Layer, new_layer, walk
 from treegauge.models.model import Model, Shuffle
 
+# What Python spends on a tree, however few the rows.
+STEPS_PER_TREE = 2_000
+
 
 class Part(Protocol):
     """Some of the trees. Their arrays are writable, since Numba would compile again for read-only ones."""
@@ -58,6 +61,9 @@ class Ensemble(Model):
 
     def trees(self) -> Iterator[Tree]:
         return (tree for part in self.parts for tree in part.trees())
+
+    def steps(self, rows: int) -> float:
+        return self.tree_count * (rows + STEPS_PER_TREE) + 4 * rows * (len(self.predictors) + self._outputs)
 
     @cached_property
     def thresholds(self) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """The one small interface through which every model is judged and scored."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -26,6 +27,10 @@ class Model(ABC):
     @abstractmethod
     def predict(self, values: np.ndarray) -> np.ndarray:
         """Rows × outputs, from predictors × rows: one prediction, or a probability for each class."""
+
+    def steps(self, rows: int) -> float:
+        """The work of predicting, as `tasks` counts it. That of another library's model is not known."""
+        return math.inf
 
     def predict_shuffled(self, values: np.ndarray, shuffles: Sequence[Shuffle]) -> Iterator[np.ndarray]:
         """The predictions for the rows as they are, and then under each shuffle."""

@@ -76,7 +76,7 @@ def _advance(
         return
     this = replace(this, branches=_addressed(branches, task_rows, cores(spark)))
     leg = Leg(lambda start, _: this.send(runs[start]), this.branches[-1].address + 1)
-    grown = relay(spark, len(runs), [leg], this.grow, in_one_task=False)
+    grown = relay(spark, len(runs), [leg], this.grow)
     for number, piece in sorted(pair for pieces in grown.values() for pair in pieces.items()):
         _take(tops[branches[number].tree], branches[number], piece, guide)
 
@@ -105,7 +105,8 @@ def _take(top: _Top, branch: Branch, piece: Grown | str, guide: np.ndarray | Non
     for node in np.flatnonzero(piece.tree.left).tolist():
         depth, guided = reached.pop(node)
         for side in (0, 1):
-            reached[int(piece.tree.left[node]) + side] = depth + 1, 0 if guide is None else int(guide[guided]) + side
+            in_guide = 0 if guide is None else int(guide["left"][guided]) + side
+            reached[int(piece.tree.left[node]) + side] = depth + 1, in_guide
     top.waiting |= {int(placed[branch.leaf][node]): at for node, at in reached.items()}
 
 

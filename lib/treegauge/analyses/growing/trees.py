@@ -10,13 +10,13 @@ from treegauge.analyses.growing.large import grow_large_trees
 from treegauge.analyses.growing.plan import Plan
 from treegauge.analyses.job import Job
 from treegauge.kernels.growth.grower import Grown
+from treegauge.models.ensemble import STEPS_PER_TREE
 from treegauge.session import cores
 from treegauge.tasks import fan_out, shares
 
 Answer = TypeVar("Answer")
 
-# Rows × predictors tried, summed over a task's trees: some seconds of work.
-_TASK_WORK = 30_000_000
+_TASK_STEPS = 30_000_000
 # A task holds a row's codes up to three times, and the grower's own arrays.
 _TASK_BYTES, _BYTES_PER_CODE, _BYTES_PER_ROW = 1_250_000_000, 6, 120
 # A tree has a few times as many nodes as its rows divided by --min-split.
@@ -42,10 +42,10 @@ def grow_trees(
         plan = replace(plan, rules=plan.rules._replace(min_split=least))
     if rows_each > most or plan.coded.training_rows.sum() > fitting:
         return grow_large_trees(job.spark, plan, trees, finish, most, rows_each, guide)
-    work = len(trees) * rows_each * (plan.rules.tries or len(plan.coded.bins))
-    tasks = cores(job.spark) * min(int(work / cores(job.spark) // _TASK_WORK) + 1, 16)
+    steps = len(trees) * (rows_each * (plan.rules.tries or len(plan.coded.bins)) + STEPS_PER_TREE)
+    tasks = cores(job.spark) * min(int(steps / cores(job.spark) // _TASK_STEPS) + 1, 16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
-    return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs)
+    return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs, steps + 4 * plan.coded.blocks.cells)
 
 
 def _note(job: Job, text: str) -> None:

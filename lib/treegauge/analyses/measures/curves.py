@@ -4,7 +4,6 @@ import pickle
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
-from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from treegauge.analyses.measures.sorting import Ranking, is_small, sort_curves
 from treegauge.analyses.measures.summaries import Parts, Summaries
 from treegauge.errors import UserError
 from treegauge.inputs.cases import Cases
+from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels import ranking as kernels
 from treegauge.results.schemas import SCHEMAS
 from treegauge.session import spark_schema
@@ -61,7 +61,7 @@ class Curves:
         most_points = self.settings.max_points or 2**52
         folder = None
         if not is_small(ranking, rows) and ranking.curves * most_points > POINTS_ON_DRIVER:
-            folder = self.job.work() / f"points-{uuid4().hex}"
+            folder = self.job.work() / fresh_name("curves")
             folder.make_folder()
         finish = partial(_piece, most_points=most_points, quantiles=self.settings.quantiles, folder=folder)
         pieces, mistakes = sort_curves(data, rows, ranking, finish)
@@ -132,7 +132,7 @@ def _piece(thresholds: Thresholds, most_points: int, quantiles: int, folder: Pla
     points = every.merged(np.flatnonzero(staying))
     file = None
     if folder is not None:
-        file = folder / uuid4().hex
+        file = folder / fresh_name("points")
         file.write_bytes(pickle.dumps(points, 5))
     return Piece(
         Parts(thresholds.curves, thresholds.own, sums, slices, improper),

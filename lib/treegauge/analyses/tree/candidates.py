@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from treegauge.kernels.flat import Tree
+from treegauge.kernels.growth.state import GUIDE
 from treegauge.kernels.pruning import Prunings, cut_back
 from treegauge.progress import Progress
 from treegauge.results.schemas import result_table
@@ -34,11 +36,12 @@ class Candidates(NamedTuple):
     cost: np.ndarray
     top_left: np.ndarray
     top_step: np.ndarray
-    """These two hold the largest tree that may be chosen."""
+    top_predictor: np.ndarray
+    """These three hold the largest tree that may be chosen."""
     sequence_length: int
 
     @classmethod
-    def of(cls, left: np.ndarray, prunings: Prunings, classes: int, asked_leaves: int | None) -> "Candidates":
+    def of(cls, tree: Tree, prunings: Prunings, classes: int, asked_leaves: int | None) -> "Candidates":
         step, complexity, leaves, cost = prunings
         largest = _first_within(leaves, asked_leaves)
         steps, most = np.arange(len(leaves)), min(_MOST_CANDIDATES, _MOST_SUMS // max(classes, 1))
@@ -47,8 +50,9 @@ class Candidates(NamedTuple):
             steps = np.unique([0, largest, *spread, *steps[-most // 2 :]])
         roots = np.sqrt(complexity)
         typical = np.append(roots[:-1] * roots[1:], np.inf)
-        top, kept = cut_back(left, step > largest)
-        return cls(steps, leaves[steps], complexity[steps], typical[steps], cost[steps], top, step[kept], len(leaves))
+        top, kept = cut_back(tree.left, step > largest)
+        figures = leaves[steps], complexity[steps], typical[steps], cost[steps]
+        return cls(steps, *figures, top, step[kept], tree.predictor[np.flatnonzero(kept)], len(leaves))
 
     def choose(self, validated: Validated | None, settings: TreeSettings, progress: Progress) -> int:
         if self.sequence_length > len(self.steps):
@@ -80,7 +84,10 @@ class Candidates(NamedTuple):
         return chosen
 
     def guide(self, chosen: int) -> np.ndarray:
-        return cut_back(self.top_left, self.top_step > self.steps[chosen])[0]
+        left, kept = cut_back(self.top_left, self.top_step > self.steps[chosen])
+        guide = np.empty(len(left), GUIDE)
+        guide["left"], guide["predictor"] = left, self.top_predictor[kept]
+        return guide
 
     def table(self, validated: Validated | None, chosen: int) -> pa.Table:
         rows = pd.DataFrame({"leaves": self.leaves, "complexity": self.complexity, "training_cost": self.cost})

@@ -58,8 +58,8 @@ class Parts:
         folds = blocks.holdout.folds or len(cases.folds)
         unit = sum(count.weight for count in cases.counts.values()) / cases.rows_used
         # These sums reach the splits, so the order in which they are added follows the table and not the cluster.
-        runs = shares(len(blocks), min(blocks.row_count * len(blocks.predictors) // _TASK_CELLS + 1, _MOST_TASKS))
-        counted = fan_out(job.spark, partial(_count, blocks, folds, unit), runs)
+        runs = shares(len(blocks), min(blocks.cells // _TASK_CELLS + 1, _MOST_TASKS))
+        counted = fan_out(job.spark, partial(_count, blocks, folds, unit), runs, 4 * blocks.cells)
         (weights, squares), part_gaps, predictor_gaps = (np.sum(own, axis=0) for own in zip(*counted, strict=True))
         if folds and np.count_nonzero(weights[1:].any(axis=1)) < 2:
             raise UserError("The training rows all lie in one fold. Use a smaller test set, or other folds.")

@@ -21,13 +21,13 @@ from treegauge.analyses.tree.walks import Predicted, Walks
 from treegauge.inputs.staging.binning import Coded, StoredBins, encode_blocks
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.kernels.growth.grower import Grown
-from treegauge.kernels.growth.state import Rules
+from treegauge.kernels.growth.state import GUIDE, Rules
 from treegauge.models.ensemble import Ensemble, InMemory
 from treegauge.models.rules import terminal_numbers
 from treegauge.settings.jobs import TreeSettings
 
 # A guide whose nodes are their own children never stops the growth, and has surrogates found at every node.
-_ENDLESS_GUIDE = np.ones(3, np.uint32)
+_ENDLESS_GUIDE = np.array([(1, -1)] * 3, GUIDE)
 
 
 def run_tree(job: Job, settings: TreeSettings) -> Outcome:
@@ -99,7 +99,7 @@ def _keep(
     kept = []
     for number, grown in trees:
         full = Full.of(grown, pricing, bins, is_of_fold=number > 0)
-        candidates = None if number else Candidates.of(full.tree.left, full.prunings, len(blocks.classes), leaves)
+        candidates = None if number else Candidates.of(full.tree, full.prunings, len(blocks.classes), leaves)
         kept.append((full.write(blocks.folder) if number in judged else None, candidates))
     return kept
 

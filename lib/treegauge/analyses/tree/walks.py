@@ -1,10 +1,10 @@
 """The two passes over the rows: held-out rows under every candidate, and then all rows under the chosen one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,8 @@ from treegauge.kernels.pruning import add_losses, parents
 from treegauge.models.ensemble import Ensemble
 from treegauge.session import cores
 from treegauge.tasks import fan_out, shares
+
+Answer = TypeVar("Answer")
 
 _HELD_BYTES = 192 << 20
 
@@ -44,7 +46,7 @@ class Walks:
     def validate(self, job: Job, candidates: Candidates) -> Validated:
         """The cost is a weighted sum of each class's mean loss, and its variance that of a stratified sample."""
         parts, work = self.parts, partial(self._losses, candidates.typical, candidates.leaves)
-        sums = np.maximum(np.cumsum(sum(fan_out(job.spark, work, self._runs(job))), axis=0), 0)
+        sums = np.maximum(np.cumsum(sum(self._spread(job, work)), axis=0), 0)
         weights, squares = parts.weights[parts.judged].sum(axis=0) / parts.unit, parts.squares[parts.judged].sum(axis=0)
         share = self.pricing.class_shares(parts.training()[0], weights)
         weights = np.where(weights > 0, weights, 1)
@@ -54,7 +56,7 @@ class Walks:
 
     def predict(self, job: Job, model: Ensemble, candidates: Candidates, chosen: int) -> Predicted:
         work = partial(self._predict, model, candidates.typical[chosen], candidates.leaves[chosen])
-        names, fold_names, sums = zip(*fan_out(job.spark, work, self._runs(job)), strict=True)
+        names, fold_names, sums = zip(*self._spread(job, work), strict=True)
         return Predicted(list(chain(*names)), list(chain(*fold_names)), np.sum(sums, axis=0))
 
     def _losses(self, complexity: np.ndarray, leaves: np.ndarray, numbers: range) -> np.ndarray:
@@ -104,9 +106,10 @@ class Walks:
         row_bytes = 12 * len(self.blocks.predictors) + 24 * len(self.blocks.classes) + 120
         return sum(self.blocks.blocks[number].rows for number in numbers) * row_bytes // _HELD_BYTES + 1
 
-    def _runs(self, job: Job) -> list[range]:
-        rounds = -(-self._pieces_in(range(len(self.blocks))) // cores(job.spark))
-        return shares(len(self.blocks), cores(job.spark) * min(rounds, 4))
+    def _spread(self, job: Job, work: Callable[[range], Answer]) -> list[Answer]:
+        blocks, rounds = self.blocks, -(-self._pieces_in(range(len(self.blocks))) // cores(job.spark))
+        steps = 4 * blocks.cells + blocks.row_count * len(self.trees) * max(len(blocks.classes), 1)
+        return fan_out(job.spark, work, shares(len(blocks), cores(job.spark) * min(rounds, 4)), steps)
 
 
 def _add_rows(sums: np.ndarray, rows: Rows, reached: np.ndarray, errors: np.ndarray | None) -> None:

@@ -68,8 +68,11 @@ class Coded:
 
 
 def encode_blocks(spark: SparkSession, blocks: Blocks, max_bins: int) -> tuple[Coded, StoredBins]:
-    if blocks.row_count * len(blocks.predictors) <= _ONE_TASK_CELLS:
-        return fan_out(spark, lambda _: _encode(blocks, max_bins, 1, lambda work, items: [*map(work, items)]), [0])[0]
+    def alone(_: object) -> tuple[Coded, StoredBins]:
+        return _encode(blocks, max_bins, 1, lambda work, items: [*map(work, items)])
+
+    if blocks.cells <= _ONE_TASK_CELLS:
+        return fan_out(spark, alone, [None], blocks.cells)[0]
     return _encode(blocks, max_bins, cores(spark), partial(fan_out, spark))
 
 

@@ -63,6 +63,10 @@ class Blocks:
     def row_count(self) -> int:
         return sum(block.rows for block in self.blocks)
 
+    @property
+    def cells(self) -> int:
+        return self.row_count * len(self.predictors)
+
     def drawing(self, test_fraction: float | None = None, folds: int | None = None) -> "Blocks":
         """The same rows, with a test set, folds of the training rows or both drawn among them."""
         return replace(self, holdout=self.holdout.drawing(test_fraction, folds))

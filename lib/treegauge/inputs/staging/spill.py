@@ -7,18 +7,20 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
+from pyspark.sql.types import NumericType
 
+from treegauge import tasks
 from treegauge.errors import UserError, listed
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.roles import Candidate, no_predictors
 from treegauge.inputs.staging.scratch import fresh_name, write_arrow
 from treegauge.progress import Progress
-from treegauge.session import wide_reading
+from treegauge.session import collect_arrow, wide_reading
 from treegauge.settings import limits
 from treegauge.storage import Place
-from treegauge.tasks import each_partition, gathered, mapped
+from treegauge.tasks import each_partition, gathered, is_light, mapped
 
-_CHUNK_BYTES = 32 << 20
+_CHUNK_BYTES, _DRIVER_BYTES = 32 << 20, 128 << 20
 
 # Tasks report tallies of (subject, text). A subject is a predictor's place, or this for the files that they wrote.
 _FILES = -1
@@ -27,7 +29,7 @@ Tallies = dict[int, Counter[str | None]]
 
 
 def spill(
-    frame: DataFrame, chosen: Sequence[Candidate], folder: Place, progress: Progress, is_small: bool
+    frame: DataFrame, rows: int, chosen: Sequence[Candidate], folder: Place, progress: Progress, steps: int
 ) -> tuple[list[Place], dict[int, Predictor]]:
     """The files, and the usable predictors by their place among the candidates."""
     most = {place: candidate.most_levels for place, candidate in enumerate(chosen) if candidate.most_levels}
@@ -50,16 +52,26 @@ def spill(
                 _add(tallies[subject], [text], [rows], most.get(subject))
         return tallies
 
-    reports = mapped(frame, write, "subject int, text string, rows long")
-    if most and not is_small:
-        reports = reports.repartition(min(len(most), 8), "subject")
     with wide_reading(frame.sparkSession, len(frame.columns) + len(chosen)):
-        parts = each_partition(reports, merge)
+        if is_light(frame.sparkSession, steps) and len(held := _short_rows(frame, _DRIVER_BYTES // rows)) == rows:
+            parts = [merge(write(held.to_batches()))]
+        else:
+            reports = mapped(frame, write, "subject int, text string, rows long")
+            if most and steps > tasks.ONE_TASK_STEPS:
+                reports = reports.repartition(min(len(most), 8), "subject")
+            parts = each_partition(reports, merge)
     tallies: Tallies = defaultdict(Counter)
     for part in parts:
         for subject, tally in part.items():
             _add(tallies[subject], list(tally), list(tally.values()), most.get(subject))
     return [folder / str(name) for name in tallies[_FILES]], _usable(chosen, tallies, progress)
+
+
+def _short_rows(frame: DataFrame, most_bytes: int) -> pa.Table:
+    """A few rows of long documents could still swamp the driver."""
+    texts = [field.name for field in frame.schema if field.name != "x" and not isinstance(field.dataType, NumericType)]
+    sizes = ", ".join(f"coalesce(octet_length(CAST({name} AS STRING)), 0)" for name in texts)
+    return collect_arrow(frame.where(f"array_max(array({sizes})) <= {most_bytes // len(texts)}") if texts else frame)
 
 
 def _add(tally: Counter[str | None], texts: list[str | None], rows: list[int], most: int | None) -> None:

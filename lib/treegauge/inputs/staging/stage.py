@@ -25,9 +25,8 @@ from treegauge.tasks import Leg, relay
 
 # These two decide the blocks, and so which rows are shuffled together: they must never follow the cluster.
 _BLOCK_ROWS, _BLOCK_CELLS = 32_768, 4_000_000
-# One task can hold a table of this many numbers.
-_ONE_TASK_CELLS = 8_000_000
 _BUCKET_ROWS = 1_000_000
+_STEPS_PER_CELL = 4
 
 
 def stage(
@@ -39,11 +38,10 @@ def stage(
     ignore_case: bool = False,
 ) -> Blocks:
     """`cases` carries what `roles.carried_sql` gave. `ignore_case` is for levels that a model brings."""
-    spark, width = cases.frame.sparkSession, len(chosen) + ROW_FIELDS
-    is_small = cases.rows_used * width <= _ONE_TASK_CELLS
+    spark, steps = cases.frame.sparkSession, cases.rows_used * (len(chosen) + ROW_FIELDS) * _STEPS_PER_CELL
     frame, carried = _with_hashes(cases.frame)
     with progress.stage("Reading the rows"):
-        files, predictors = spill(frame, chosen, folder, progress, is_small)
+        files, predictors = spill(frame, cases.rows_used, chosen, folder, progress, steps)
     width = len(predictors) + ROW_FIELDS
     count = -(-cases.rows_used // max(min(_BLOCK_ROWS, _BLOCK_CELLS // width), 1))
     keying = Keying(files, predictors, cases.classes, ignore_case, settings.seed, -(-cases.rows_used // _BUCKET_ROWS))
@@ -54,7 +52,7 @@ def stage(
     if settings.id is None:
         legs[:0] = [Leg(keying.count_twins, keying.buckets), Leg(keying.number_twins, len(files))]
     with progress.stage("Sorting the rows"):
-        written = [one for _, one in sorted(relay(spark, len(files), legs, sorting.write, is_small).items())]
+        written = [one for _, one in sorted(relay(spark, len(files), legs, sorting.write, steps).items())]
     for file in files:
         file.delete()
     groups = ranked_groups([one.groups for one in written]) if grouped else None

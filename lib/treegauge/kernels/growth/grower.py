@@ -9,6 +9,7 @@ from treegauge.kernels.growth.loop import Space, grow_nodes
 from treegauge.kernels.growth.state import (
     ABSOLUTE,
     GINI,
+    GUIDE,
     MISSING,
     SPLIT,
     SQUARED,
@@ -20,7 +21,7 @@ from treegauge.kernels.growth.state import (
 )
 from treegauge.kernels.growth.surrogates import Standins
 
-_NO_GUIDE = np.empty(0, np.uint32)
+_NO_GUIDE = np.empty(0, GUIDE)
 _NEAR_CODES = 250_000
 
 
@@ -75,13 +76,17 @@ class Grower:
     def grow(self, repeats: np.ndarray, seed: int | np.uint64 = 0, guide: np.ndarray | None = None) -> Grown:
         """`repeats` says how often each row counts.
 
-        `guide` is the `left` of a pruning of this same tree: growth stops at its leaves, and finds every surrogate.
+        Under a `guide` (of GUIDE), growth takes its predictors, stops at its leaves, and finds every surrogate.
         Without one, surrogates are found only where the table has missing values or levels.
         """
-        standins = self._standins(int(repeats.sum()), guide)
+        rules = self.rules
+        # A level that a node never saw is missing to it.
+        if rules.surrogates and guide is None and not self.table.is_level.any() and self.table.codes.max() < MISSING:
+            rules = rules._replace(surrogates=0)
+        standins = self._standins(int(repeats.sum()), rules.surrogates)
         # A bag of a tiny table can be empty. Its tree is the one leaf of all the rows.
-        rules = self.rules if repeats.any() else self.rules._replace(max_depth=0)
-        repeats = repeats if repeats.any() else np.ones_like(repeats)
+        if not repeats.any():
+            rules, repeats = rules._replace(max_depth=0), np.ones_like(repeats)
         while True:
             rows = np.flatnonzero(repeats).astype(np.uint32)
             if self.rules.criterion == ABSOLUTE:
@@ -92,18 +97,18 @@ class Grower:
             self._space.order[:] = np.arange(len(self._space.order))
             sizes = grow_nodes(
                 *(self._flat, rows, cases, repeats.astype(np.uint8, copy=False), self._tallies, rules),
-                *(np.uint64(seed), _NO_GUIDE if guide is None else guide.astype(np.uint32), self._space),
+                *(np.uint64(seed), _NO_GUIDE if guide is None else guide.copy(), self._space),
                 *(self._cells, self._totals, standins),
             )
             if sizes[0]:
                 return self._collect(standins, *sizes)
             self._space = self._space._replace(subsets=np.empty(4 * len(self._space.subsets), np.uint32))
 
-    def _standins(self, tally: int, guide: np.ndarray | None) -> Standins | None:
-        (width, rows), most = self.table.codes.shape, self.rules.surrogates
-        # A level that a node never saw is missing to it.
-        if not most or (guide is None and not self.table.is_level.any() and self.table.codes.max() < MISSING):
+    def _standins(self, tally: int, most: int) -> Standins | None:
+        """Given even to a growth that needs none, so that one compiled grower serves a whole job."""
+        if not self.rules.surrogates:
             return None
+        width, rows = self.table.codes.shape
         splits = np.empty(1 + min(most, width) * min(rows, tally // self.rules.min_leaf), SPLIT)
         column = np.empty(max(rows, _NEAR_CODES), np.uint16)
         return Standins(splits, np.zeros(width, SPLIT), np.empty(rows, np.uint32), np.empty((rows, 2)), column)

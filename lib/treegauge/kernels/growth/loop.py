@@ -51,7 +51,7 @@ def grow_nodes(
     room = len(subsets) - (rules.surrogates + 2) * (MISSING + 2)
     pending[0, :] = 0
     pending[0, 2], pending[0, 4] = len(all_rows), root_seed
-    waiting, size, surrogates, used, near_stop = 1, 1, 1, 0, 0
+    waiting, size, surrogates, used, near_stop = 1, 1, int64(1), int64(0), 0
     while waiting:
         waiting -= 1
         visit = pending[waiting]
@@ -67,7 +67,7 @@ def grow_nodes(
         split.left, split.cut, split.above, split.predictor, split.flags, split.surrogate = 0, 0, 0, 0, 0, 0
         split.gain = 0.0
         weight, deviation, is_pure = describe(cases, terms, rules, totals, uint64(seed), split)
-        if is_pure or depth >= rules.max_depth or (len(guide) and not guide[guided]):
+        if is_pure or depth >= rules.max_depth or (len(guide) and not guide[guided].left):
             continue
         if start >= near_stop and FEW * width < len(rows) * width <= len(space.near_repeats):
             copy_near(space.by_row, all_repeats, rows, space.near.codes, space.near_repeats)
@@ -88,7 +88,8 @@ def grow_nodes(
         node = Node(rows, cases, terms, weight, deviation, tally)
         floor = split.risk * (MARGIN - 1)
         bar, draw = floor, uint64(seed)
-        for tried in range(width):
+        known = guide[guided].predictor if len(guide) else -1
+        for tried in range(max(known, 0), width if known < 0 else known + 1):
             if rules.tries:
                 if tried >= rules.tries and bar > floor:
                     break
@@ -114,9 +115,10 @@ def grow_nodes(
         unplaced = mark_sides(table.codes[split.predictor * table.stride :], rows, split, subsets, cells, sides)
         if standins is not None:
             first = surrogates
-            surrogates, used = find_surrogates(
-                table, node, sides, split, rules.surrogates, cells, standins, first, subsets, used
-            )
+            if rules.surrogates:
+                surrogates, used = find_surrogates(
+                    table, node, sides, split, rules.surrogates, cells, standins, first, subsets, used
+                )
             for standin in standins.splits[first:surrogates]:
                 for i in range(len(rows) if unplaced or len(guide) else 0):
                     side = surrogate_side(table, rows[i], standin, subsets)
@@ -148,7 +150,7 @@ def grow_nodes(
             visit = pending[waiting]
             visit[0], visit[1], visit[2] = size + side, middle if side else start, stop if side else middle
             visit[3], visit[4] = depth + 1, mix(uint64(seed) ^ uint64(side + 1))
-            visit[5] = guide[guided] + side if len(guide) else 0
+            visit[5] = guide[guided].left + side if len(guide) else 0
             waiting += 1
         size += 2
     return size, surrogates, used

@@ -30,6 +30,9 @@ SPLIT = np.dtype(
 )
 """A node and its split, or a surrogate. `cut` and `above` are the codes on each side of an ordered split."""
 
+GUIDE = np.dtype([("left", "u4"), ("predictor", "i4")])
+"""A node of a pruning of the tree that is being grown: its left child or 0, and its predictor or -1 for any."""
+
 
 class Rules(NamedTuple):
     criterion: int

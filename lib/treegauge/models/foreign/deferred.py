@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from treegauge.errors import UserError
 from treegauge.inputs.predictors import Predictor
+from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.models.model import Model, Shuffle, shuffled
 from treegauge.storage import Place
 
@@ -74,7 +74,7 @@ def store_answers(folder: Place, batches: Iterable[pa.RecordBatch]) -> list[tupl
     """From batches of (question, place, outputs). A partition holds one question, in order."""
     stored = []
     for number, some in groupby((batch for batch in batches if batch.num_rows), lambda batch: batch[0][0].as_py()):
-        name, done = f"answers-{uuid.uuid4().hex}", 0
+        name, done = fresh_name("answers"), 0
         with (folder / name).create() as file:
             for batch in some:
                 if not np.array_equal(batch[1].to_numpy(), np.arange(done, done := done + batch.num_rows)):

@@ -3,6 +3,7 @@
 import os
 import textwrap
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import PurePath
 from typing import Any
 
@@ -67,3 +68,9 @@ class Chart:
 
     def _repr_html_(self) -> str:
         return self.svg()
+
+
+@cache
+def warm_up() -> None:
+    """Start the engine that draws."""
+    Chart("", "", {"mark": "text", "data": {"values": [{}]}, "encoding": {"text": {"value": "a"}}}).svg()

@@ -1,0 +1,58 @@
+"""On local Spark the driver does light work itself, with the results that tasks give."""
+
+import uuid
+
+import pandas as pd
+import pytest
+
+import treegauge
+from tests.analyses.forests import assert_same_runs, grown
+from tests.analyses.tree_support import mixed
+from treegauge import tasks
+from treegauge.inputs.staging import spill
+
+OPTIONS = {"exclude": ["y", "label"], "id": "row", "keep": ["moment", "day"], "by": "flag", "quiet": True}
+
+
+@pytest.fixture(scope="module")
+def rows(spark, tmp_path_factory):
+    path = tmp_path_factory.mktemp("small") / "rows.parquet"
+    mixed(3_000).assign(bought=lambda own: (own.y > 0).astype(int)).to_parquet(path, coerce_timestamps="us")
+    return spark.read.parquet(str(path))
+
+
+def spark_jobs(spark, call):
+    context, group = spark.sparkContext, uuid.uuid4().hex
+    context.setJobGroup(group, "counted")
+    try:
+        call()
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+    return len(context.statusTracker().getJobIdsForGroup(group))
+
+
+# A Spark query with a shuffle counts twice.
+@pytest.mark.parametrize(("job", "most"), [("forest", 4), ("tree", 6)])
+def test_a_small_table_takes_few_spark_jobs(spark, rows, job, most):
+    assert 0 < spark_jobs(spark, lambda: getattr(treegauge, job)(rows, response="bought", **OPTIONS)) <= most
+
+
+@pytest.mark.parametrize(
+    ("job", "options"),
+    [("forest", {"trees": 10, "dependence": 2, "test_fraction": 0.2}), ("tree", {"folds": 3, "test_fraction": 0.2})],
+)
+def test_tasks_give_the_same(rows, monkeypatch, job, options):
+    light = getattr(treegauge, job)(rows, response="bought", **OPTIONS, **options)
+    monkeypatch.setattr(tasks, "LIGHT_STEPS", 0)
+    spread = getattr(treegauge, job)(rows, response="bought", **OPTIONS, **options)
+    assert_same_runs(light, spread)
+    pd.testing.assert_frame_equal(*(run.to_pandas("predictions") for run in (light, spread)))
+
+
+def test_long_texts_stay_off_the_driver(spark, monkeypatch):
+    table = pd.DataFrame({"x": range(50), "y": range(50), "essay": ["word " * 100 * (row % 5) for row in range(50)]})
+    held, collected, collect = grown(table, keep=["essay"]), [], spill.collect_arrow
+    monkeypatch.setattr(spill, "_DRIVER_BYTES", 50 * 1_200)
+    monkeypatch.setattr(spill, "collect_arrow", lambda frame: collected.append(collect(frame)) or collected[0])
+    assert_same_runs(held, grown(table, keep=["essay"]))
+    assert 0 < collected[0].nbytes < 50 * 1_200
