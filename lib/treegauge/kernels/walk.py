@@ -88,7 +88,7 @@ def _walk(
                 _advance(nodes, bits, tree, codes, walkers[:active])
             else:
                 offered = _advance_offering(nodes, bits, tree, codes, walkers[:active], layer.detours, queued)
-                queued = _keep_first_partings(layer, queued, offered, batch)
+                queued = _keep_first_partings(nodes, layer, queued, offered, batch)
             active = _set_aside(nodes, values, walkers[:active], arrived[uint64(len(batch)) - active :])
         for walker in arrived[: len(batch)]:
             lane = walker.ticket >> _LANE_BITS & _LANE
@@ -111,6 +111,7 @@ def _advance(
         for walker in walkers:
             node, row = nodes[walker.at], walker.ticket >> _ROW_BITS
             walker.at = node.left + turn(node, walker.at, codes[row + node.slot], bits, tree, codes, row)
+            prefetch(nodes, walker.at)
 
 
 @step
@@ -132,17 +133,21 @@ def _advance_offering(
             other = turn(node, at, codes[row + slot + slot + uint64(1)], bits, tree, codes, row)
             walker.at, offer.at, offer.slot, offer.ticket = left + side, left + other, slot, ticket
             offered += side ^ other
+            prefetch(nodes, left + side)
     return offered
 
 
 @step
-def _keep_first_partings(layer: Layer, queued: np.uint64, offered: np.uint64, batch: np.ndarray) -> np.uint64:
+def _keep_first_partings(
+    nodes: np.ndarray, layer: Layer, queued: np.uint64, offered: np.uint64, batch: np.ndarray
+) -> np.uint64:
     for offer in layer.detours[queued:offered]:
         at, ticket, shuffle = offer.at, offer.ticket, uint64(layer.shuffle_of[offer.slot])
         detour, lane = layer.detours[queued], ticket >> _LANE_BITS & _LANE
         detour.at, detour.ticket = at, ticket | shuffle
         queued += uint64(1) ^ uint64(layer.parted[shuffle, lane])
         layer.parted[shuffle, lane] = 1
+        prefetch(nodes, at)
         prefetch(layer.shifts, (batch[lane] * uint64(layer.shifts.shape[1]) + shuffle) * uint64(layer.shifts.shape[2]))
     return queued
 
@@ -162,6 +167,7 @@ def _advance_detours(
             is_donated = uint64(shuffle_of[node.slot] == uint16(walker.ticket))
             code = codes[row + node.slot + node.slot + is_donated]
             walker.at = node.left + turn(node, walker.at, code, bits, tree, codes, row)
+            prefetch(nodes, walker.at)
 
 
 @step
