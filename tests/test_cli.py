@@ -71,7 +71,7 @@ def test_the_command_line_wins_over_the_config_and_a_check_exits_with_3(spark, c
 
 
 def test_a_crash_exits_with_1_and_shows_no_secret(command, monkeypatch):
-    def crash(master, remote, conf, is_command):
+    def crash(master, remote, conf, *_):
         raise RuntimeError(f"{conf} at {remote}")
 
     monkeypatch.setattr(api, "open_session", crash)

@@ -15,7 +15,7 @@ from treegauge import stopping
 from treegauge.analyses.job import Job
 from treegauge.errors import UserError
 from treegauge.failures import explained
-from treegauge.inputs.formats.files import first_line
+from treegauge.inputs.formats.files import first_line, holds_few_values
 from treegauge.inputs.sources import open_source
 from treegauge.progress import Progress
 from treegauge.result import Result, destination_for, keep_clear_of_input
@@ -71,7 +71,9 @@ def _open_job(name: str, data: Any, settings: Any, work: WorkFolder, is_command:
     if hasattr(type(data), "sparkSession"):
         spark = data.sparkSession
     else:
-        spark = open_session(settings.master, settings.remote, settings.conf, is_command)
+        # A function's session may go on to larger tables, and an MLlib model does its work in the JVM.
+        is_brief = is_command and "model" not in dict(settings) and holds_few_values(os.fspath(data))
+        spark = open_session(settings.master, settings.remote, settings.conf, is_command, is_brief)
     if is_command:
         stopping.on_stop(partial(cancel_jobs, spark))
     loader.join()

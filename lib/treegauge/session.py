@@ -22,24 +22,29 @@ from treegauge.errors import UserError
 
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
+# Java's optimising compiler takes 4 to 8 core-seconds, which a short run never wins back.
+_QUICK_COMPILER = ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
+
 
 def open_session(
-    master: str | None, remote: str | None, conf: dict[str, str], is_command: bool = False
+    master: str | None, remote: str | None, conf: dict[str, str], is_command: bool = False, is_brief: bool = False
 ) -> SparkSession:
     """The session that the platform or spark-submit gives, else the one asked for, else local Spark.
 
-    The command ends with `end_process`, and says so here.
+    The command ends with `end_process`, and says so here. It `is_brief` if the JVM will have little to do.
     """
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        return _open_session(master, remote, conf, is_command)
+        return _open_session(master, remote, conf, is_command, is_brief)
     finally:
         # PySpark puts its own handler in the place of the program's.
         if on_interrupt not in (None, signal.default_int_handler, signal.getsignal(signal.SIGINT)):
             signal.signal(signal.SIGINT, on_interrupt)
 
 
-def _open_session(master: str | None, remote: str | None, conf: dict[str, str], is_command: bool) -> SparkSession:
+def _open_session(
+    master: str | None, remote: str | None, conf: dict[str, str], is_command: bool, is_brief: bool
+) -> SparkSession:
     builder = SparkSession.Builder()
     remote = remote or (None if master else os.environ.get("SPARK_REMOTE"))
     if remote:
@@ -58,7 +63,8 @@ def _open_session(master: str | None, remote: str | None, conf: dict[str, str], 
     if master.partition("[")[0] == "local":
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        defaults |= _local_defaults() | {"spark.driver.defaultJavaOptions": class_archive.java_options(is_command)}
+        java = [class_archive.java_options(is_command), *_QUICK_COMPILER * is_brief]
+        defaults |= _local_defaults() | {"spark.driver.defaultJavaOptions": " ".join(java)}
     with _java_output_hidden():
         return builder.config(map={**defaults, **conf, "spark.master": master}).getOrCreate()
 

@@ -1,7 +1,7 @@
 """Large tables under a 2 GiB heap: python tests/benchmarks/scale.py [--only CASE...]
 
 It prints the whole process's time, the peaks of memory and each stage's time. `one` and `two` are single-core executors
-in processes of their own, timed after a small run has started them. The largest table needs 35 GB of free disk.
+in processes of their own, timed after a run with 10 trees has started them all. The largest table needs 35 GB of free disk.
 """
 
 import argparse
@@ -23,8 +23,8 @@ CASES = {
     "tree-30m": ("tree", 30_000_000, 30, {}),
     "forest-wide": ("forest", 20_000, 10_000, {"trees": 30}),
     "tree-wide": ("tree", 20_000, 10_000, {}),
-    "one": ("forest", 200_000, 30, {"master": EXECUTORS.format(1)}),
-    "two": ("forest", 200_000, 30, {"master": EXECUTORS.format(2)}),
+    "one": ("forest", 1_000_000, 30, {"master": EXECUTORS.format(1)}),
+    "two": ("forest", 1_000_000, 30, {"master": EXECUTORS.format(2)}),
 }
 
 
@@ -43,7 +43,7 @@ def work(case, path):
 
     options = options | {"response": "y", "quiet": True, "conf": {"spark.driver.memory": "2g"}}
     if "master" in options:
-        treegauge.forest(friedman(3_000, 30), **options).close()
+        treegauge.forest(path, trees=10, **options).close()
     Progress.stage = clocked
     with tempfile.TemporaryDirectory() as output, getattr(treegauge, job)(path, output=output, **options) as result:
         r2 = result.to_pandas("metrics").query("metric == 'r2' and validation != 'training'").estimate.iloc[0]

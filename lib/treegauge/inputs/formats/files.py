@@ -1,9 +1,12 @@
 """Which files a location names, their format, and who can read them."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
@@ -12,11 +15,14 @@ from treegauge.errors import UserError, listed
 from treegauge.inputs.formats.listing import WILDCARD, files_named
 from treegauge.redaction import redact
 from treegauge.session import shares_our_disk
-from treegauge.storage import Place, locate
+from treegauge.storage import Place, is_remote, locate
 
 SPARK_ERRORS = (PySparkException, Py4JJavaError)
 SMALL_BYTES = 8 << 20
 """Up to this much is read by the driver, which takes less time than one Spark job."""
+_FEW_FILES, _FEW_VALUES = 200, 64_000_000
+# What Spark spends on a row itself.
+_VALUES_PER_ROW = 6
 
 _EXTENSIONS = {
     "parquet": "parquet parq pq",
@@ -101,6 +107,18 @@ def find_files(spark: SparkSession, location: str, wanted: str | None) -> Files:
     if found is None:
         raise UserError(f"There is no file at {redact(location)}. Check the path.")
     return found
+
+
+def holds_few_values(location: str) -> bool:
+    """Whether local files are known to be a few seconds' reading. Outside Parquet, each byte counts as a value."""
+    with suppress(UserError, OSError, pa.ArrowException):
+        files = None if is_remote(location) else _through_storage(location, None, for_spark=False)
+        if files is not None and 0 < len(files.members) <= _FEW_FILES and files.size <= 8 * _FEW_VALUES:
+            if files.format != "parquet":
+                return files.size * (8 if compression(files.members[0].path) else 1) <= _FEW_VALUES
+            footers = (pq.read_metadata(file.path) for file in files.members)
+            return bool(sum(own.num_rows * (own.num_columns + _VALUES_PER_ROW) for own in footers) <= _FEW_VALUES)
+    return False
 
 
 def _through_storage(location: str, wanted: str | None, for_spark: bool) -> Files | None:
