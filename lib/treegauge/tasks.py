@@ -26,6 +26,8 @@ _PARCELS, _PARCEL_BYTES = "to int, parcel binary", 1 << 20
 LIGHT_STEPS = 10_000_000
 # Up to here one task can hold a relay's rows, and is quicker than its shuffles.
 ONE_TASK_STEPS = 32_000_000
+# Each task that walks a forest reads all of it, so it takes as many rows as fit in this.
+WALK_BYTES = 512 << 20
 
 Mapping = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 # What each mapped frame was made from, and how.
@@ -207,6 +209,11 @@ def gathered(
                 held, held_rows, held_size = [], 0, 0
     if held:
         yield pa.Table.from_batches(held)
+
+
+def task_count(spark: SparkSession, load: float, most_each: float, most_rounds: float = math.inf) -> int:
+    """The fewest tasks that keep every core busy to the end, if none may take more than `most_each` of the load."""
+    return cores(spark) * int(min(max(math.ceil(load / most_each / cores(spark)), 1), most_rounds))
 
 
 def shares(count: int, parts: int) -> list[range]:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.analyses.forests import assert_same_runs, figures, grown, importances, mixed
 from treegauge import tasks
-from treegauge.analyses import forest, permutation
+from treegauge.analyses import permutation
 from treegauge.analyses.growing import large, trees
 from treegauge.inputs.staging import binning, stage
 
@@ -24,7 +24,7 @@ def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, m
     assert_same_runs(first, grown(tmp_path / "rows.csv", **options))
 
     # A large table's path, with its shuffles, on five cores, from rows that come in another order at each read.
-    for module in (forest, permutation, trees, binning):
+    for module in (tasks, binning):
         monkeypatch.setattr(module, "cores", lambda _: 5)
     monkeypatch.setattr(binning, "_ONE_TASK_CELLS", 0)
     monkeypatch.setattr(tasks, "ONE_TASK_STEPS", 0)
@@ -39,6 +39,17 @@ def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, m
 
     assert_same_runs(first, grown(rows.mapInPandas(reorder, rows.schema), **options))
     assert figures(grown(table, seed=1, **options)).r2 != figures(first).r2
+
+
+def test_blocks_are_the_same_however_many_share_an_address(spark, monkeypatch):
+    monkeypatch.setattr(stage, "_BLOCK_ROWS", 5)
+    table = mixed(400).assign(row=range(400))
+    options = {"trees": 3, "id": "row", "by": ["colour"], "test_fraction": 0.2}
+    shared = grown(table, **options)
+    monkeypatch.setattr(stage, "_BYTES_AT_AN_ADDRESS", 1)
+    alone = grown(table, **options)
+    assert_same_runs(shared, alone)
+    pd.testing.assert_frame_equal(*(run.to_pandas("predictions") for run in (shared, alone)))
 
 
 def test_a_tree_is_the_same_whether_a_task_holds_the_table_or_is_sent_its_bag(spark, monkeypatch):

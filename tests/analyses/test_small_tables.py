@@ -2,6 +2,7 @@
 
 import uuid
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -9,6 +10,7 @@ import treegauge
 from tests.analyses.forests import assert_same_runs, grown
 from tests.analyses.tree_support import mixed
 from treegauge import tasks
+from treegauge.inputs.formats.files import holds_few_values
 from treegauge.inputs.staging import spill
 
 OPTIONS = {"exclude": ["y", "label"], "id": "row", "keep": ["moment", "day"], "by": "flag", "quiet": True}
@@ -56,3 +58,13 @@ def test_long_texts_stay_off_the_driver(spark, monkeypatch):
     monkeypatch.setattr(spill, "collect_arrow", lambda frame: collected.append(collect(frame)) or collected[0])
     assert_same_runs(held, grown(table, keep=["essay"]))
     assert 0 < collected[0].nbytes < 50 * 1_200
+
+
+def test_only_a_local_input_that_is_known_to_be_small_is_brief(tmp_path):
+    pd.DataFrame({"y": [0, 1]}).to_parquet(tmp_path / "few.parquet")
+    pd.DataFrame({"y": [0, 1]}).to_csv(tmp_path / "few.csv")
+    pd.DataFrame({"y": np.zeros(10_000_000, bool)}).to_parquet(tmp_path / "packed.parquet")
+    (tmp_path / "broken.parquet").write_text("PAR1")
+    names = ["few.parquet", "few.csv", "packed.parquet", "broken.parquet", "absent.csv", ""]
+    assert [holds_few_values(str(tmp_path / name)) for name in names] == [True, True, False, False, False, False]
+    assert not any(map(holds_few_values, ["table:few", "s3://bucket/few.csv", ""]))

@@ -7,6 +7,7 @@ defaults, reads the table, passes it through one `mapInArrow` and writes it. --f
 import argparse
 import json
 import os
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -45,6 +46,7 @@ def commands(job, path, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000)
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--first-run", action="store_true")
     arguments = parser.parse_args()
     path = table(arguments.rows)
@@ -56,6 +58,9 @@ def main():
                     [str(word).replace("OUTPUT", f"{output}/out") for word in command], ENVIRONMENT | more
                 ).seconds
 
+        def median(command):
+            return statistics.median(seconds(command) for _ in range(arguments.repeats))
+
         judged, model = {"output": "OUTPUT", "response": "y"}, {"model": f"{folder}/files/saved/model"}
         jobs = {"gain": judged | {"score": "x3"}, "tree": judged, "forest": judged, "importance": judged | model}
         jobs["score"] = {"output": "OUTPUT"} | model
@@ -63,9 +68,10 @@ def main():
         seconds(next(commands("tree", path, judged)))
         first = ["first run"] * arguments.first_run
         print_header("job", "command", "spark-submit", *(f"function, from {name}" for name in CALLS), *first)
-        print_row("bare", seconds([sys.executable, "-c", BARE, path, "OUTPUT"]))
+        Path(bare := f"{folder}/bare.py").write_text(BARE)
+        print_row("bare", *(median([start, bare, path, "OUTPUT"]) for start in (sys.executable, BIN / "spark-submit")))
         for job, options in jobs.items():
-            cells = [seconds(command) for command in commands(job, path, options)]
+            cells = [median(command) for command in commands(job, path, options)]
             for _ in first:
                 empty = {"NUMBA_CACHE_DIR": f"{folder}/{job}", "TREEGAUGE_CLASS_ARCHIVE": "0"}
                 cells.append(seconds(next(commands(job, path, options)), **empty))

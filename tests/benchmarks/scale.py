@@ -1,7 +1,8 @@
 """Large tables under a 2 GiB heap: python tests/benchmarks/scale.py [--only CASE...]
 
 It prints the whole process's time, the peaks of memory and each stage's time. `one` and `two` are single-core executors
-in processes of their own, timed after a run with 10 trees has started them all. The largest table needs 35 GB of free disk.
+in processes of their own, timed after a run with 10 trees has started them all.
+The largest table needs 35 GB of free disk.
 """
 
 import argparse

@@ -167,3 +167,15 @@ def test_the_manuals_query_reads_a_model():
     roots = duckdb.sql(query).df()
     assert roots.tree.tolist() == [0, 1, 2]
     assert set(roots.name) <= set(INPUTS)
+
+
+def test_a_model_without_thresholds_is_saved_whole(spark, tmp_path):
+    table = pd.DataFrame({"colour": ["red", "blue"] * 10, "y": [1.0, 3.0, 1.5, 3.5] * 5})
+    result = treegauge.forest(
+        table, response="y", trees=3, quiet=True, save_model=True, run_id="levels", output=tmp_path, no_report=True
+    )
+    scored = [
+        treegauge.score(table, model=model, quiet=True).to_pandas("predictions")
+        for model in (result, tmp_path / "files/levels/model")
+    ]
+    pd.testing.assert_frame_equal(*scored)

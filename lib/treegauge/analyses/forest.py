@@ -26,14 +26,12 @@ from treegauge.kernels.growth.state import GINI, SQUARED, Rules
 from treegauge.models.ensemble import Ensemble
 from treegauge.models.scratch_trees import ScratchTrees
 from treegauge.results.schemas import result_table
-from treegauge.session import cores
 from treegauge.settings.jobs import ForestSettings
-from treegauge.tasks import fan_out
+from treegauge.tasks import WALK_BYTES, fan_out, task_count
 
 DEFAULT_BAG_LIMIT = 2_000_000
 _MOST_DRAWS_PER_ROW = 10
 _VALIDATIONS = ("oob", "test")
-_TASK_BYTES = 512 << 20
 
 
 def run_forest(job: Job, settings: ForestSettings) -> Outcome:
@@ -105,10 +103,9 @@ def _bags(job: Job, coded: Coded, settings: ForestSettings) -> Bags:
 
 
 def _runs(job: Job, blocks: Blocks) -> list[range]:
-    """Each task streams the whole forest, so tasks are as large as memory and the cores allow."""
-    most = _TASK_BYTES // (4 * len(blocks.predictors) + 24 * len(blocks.classes) + 200)
-    rounds = -(-blocks.row_count // (most * cores(job.spark)))
-    return runs_holding([block.rows for block in blocks.blocks], -(-blocks.row_count // (rounds * cores(job.spark))))
+    row_bytes = 4 * len(blocks.predictors) + 24 * len(blocks.classes) + 200
+    tasks = task_count(job.spark, blocks.row_count * row_bytes, WALK_BYTES)
+    return runs_holding([block.rows for block in blocks.blocks], -(-blocks.row_count // tasks))
 
 
 class _Predicted(NamedTuple):

@@ -14,12 +14,10 @@ from treegauge.inputs.staging.blocks import Blocks, Rows, runs_holding
 from treegauge.kernels.draws import donors
 from treegauge.models.model import Model, Shuffle
 from treegauge.results.schemas import result_table
-from treegauge.session import cores
-from treegauge.tasks import fan_out, shares
+from treegauge.tasks import WALK_BYTES, fan_out, shares, task_count
 
 # Fewer rows where they are so wide that no task could hold them.
 SHUFFLED_TOGETHER, _CELLS_TOGETHER = 65_536, 500 * 65_536
-_TASK_BYTES = 512 << 20
 # Below this many values, a second task costs more than it saves.
 _WORTH_A_TASK = 100_000
 
@@ -77,17 +75,16 @@ class Trial:
         return self.repeats * sum(2 * subject.model.steps(rows) + rows * per_row for subject in self.subjects)
 
     def shares(self, job: Job, most_rows: int) -> list[Share]:
-        """Each task streams the whole model, so tasks are as large as memory and the cores allow."""
         sets, found = len(self.sets), []
         together = min(SHUFFLED_TOGETHER, _CELLS_TOGETHER // len(self.blocks.predictors))
-        most_cells = _TASK_BYTES // (8 * max(len(self.blocks.classes), 1) + 20)
+        cell_bytes = 8 * max(len(self.blocks.classes), 1) + 20
         for number, subject in enumerate(self.subjects):
             # The smallest keys are a seeded sample.
             counts = np.diff(np.minimum(np.cumsum(subject.counts), most_rows or sum(subject.counts)), prepend=0)
             runs = [(run, int(counts[run].sum())) for run in runs_holding(counts, together)]
             cells = int(counts.sum()) * sets
-            busy = min(cores(job.spark), cells * self.repeats // _WORTH_A_TASK + 1)
-            tasks = busy * -(-cells // (most_cells * busy))
+            worthwhile = cells * self.repeats // _WORTH_A_TASK + 1
+            tasks = min(task_count(job.spark, cells * cell_bytes, WALK_BYTES), worthwhile)
             for some in shares(len(runs), tasks):
                 own = runs[some.start : some.stop]
                 found += [Share(number, own, part) for part in shares(sets, -(-tasks // len(runs)))]

@@ -1,7 +1,7 @@
 """A saved model: `model.json`, which lists every other file with its digest, and Parquet tables."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 
@@ -18,10 +18,11 @@ from treegauge.models.model import Model
 from treegauge.models.scratch_trees import ScratchTrees
 from treegauge.models.tree_files import Shape, read_trees, write_trees
 from treegauge.storage import Place
-from treegauge.tasks import fan_out
+from treegauge.tasks import fan_out, gathered
 
 # Up to this many bytes of Parquet, the trees are read on the driver and travel with the tasks.
 _SMALL_BYTES = 4 << 20
+_ROW_GROUP_BYTES = 16 << 20
 _CUTS = pa.schema([("predictor", pa.int32(), False), ("cut", pa.int32(), False), ("threshold", pa.float64(), False)])
 _LEAVES = pa.schema([(name, pa.int32(), False) for name in ("split", "terminal_node", "predicted_class")])
 
@@ -42,17 +43,12 @@ def save_model(spark: SparkSession, model: Model, folder: Place) -> None:
     written = list(map(write, items)) if on_driver else fan_out(spark, write, items)
     files = {name: stamp for stamps in written for name, stamp in stamps.items()}
 
-    sizes = [len(edges) for edges in model.edges]
-    cuts = [
-        np.repeat(np.arange(len(sizes)), sizes),
-        np.concatenate([*map(np.arange, sizes)]),
-        np.concatenate([*model.edges]),
-    ]
-    files |= _write_table(folder, "cuts.parquet", pa.table(cuts, schema=_CUTS))
+    cuts = ([np.full(len(edges), place), np.arange(len(edges)), edges] for place, edges in enumerate(model.edges))
+    files |= _write_table(folder, "cuts.parquet", _CUTS, cuts)
     if (numbers := model.leaf_numbers) is not None:
         at = np.flatnonzero(numbers)
         labels = np.zeros(len(at), int) if model.leaf_classes is None else model.leaf_classes[at]
-        files |= _write_table(folder, "leaves.parquet", pa.table([at, numbers[at], labels], schema=_LEAVES))
+        files |= _write_table(folder, "leaves.parquet", _LEAVES, [[at, numbers[at], labels]])
     manifest = Manifest(
         output=model.output, classes=model.classes, predictors=model.predictors, trees_by_part=counts, files=files
     )
@@ -70,9 +66,11 @@ def _write_part(folder: Place, outputs: int, item: tuple[int, int, Part]) -> dic
     return {name: _stamp(folder / name) for name in (splits, levels)}
 
 
-def _write_table(folder: Place, name: str, table: pa.Table) -> dict[str, Stamp]:
-    with (folder / name).create() as file:
-        pq.write_table(table, file, compression="zstd")
+def _write_table(folder: Place, name: str, schema: pa.Schema, pieces: Iterable[list[np.ndarray]]) -> dict[str, Stamp]:
+    """Piece by piece, since the cuts of a wide table can be as large as the table."""
+    with (folder / name).create() as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for table in gathered((pa.record_batch(columns, schema=schema) for columns in pieces), size=_ROW_GROUP_BYTES):
+            writer.write_table(table)
     return {name: _stamp(folder / name)}
 
 

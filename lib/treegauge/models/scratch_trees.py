@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,27 +15,30 @@ _TYPES = Tree(np.uint32, np.float64, np.uint16, np.uint32, np.uint8, np.uint32, 
 
 @dataclass(frozen=True)
 class ScratchTrees:
+    """Before each tree's arrays stand their lengths, and its number of outputs."""
+
     file: Place
-    shapes: list[list[tuple[int, ...]]]
+    count: int
 
     @classmethod
     def write(cls, folder: Place, trees: Iterable[Tree]) -> "ScratchTrees":
-        file, shapes = folder / fresh_name("trees"), []
+        file, count = folder / fresh_name("trees"), 0
         with file.create() as stream:
             for tree in trees:
-                shapes.append([array.shape for array in tree])
+                stream.write(np.array([*map(len, tree), tree.value.shape[1]], np.int64))
                 for array, kind in zip(tree, _TYPES, strict=True):
                     stream.write(np.ascontiguousarray(array, kind))
-        return cls(file, shapes)
-
-    @property
-    def count(self) -> int:
-        return len(self.shapes)
+                count += 1
+        return cls(file, count)
 
     def trees(self) -> Iterator[Tree]:
+        def read(shape: int | tuple[int, int], kind: Any) -> np.ndarray:
+            array = np.empty(shape, kind)
+            if array.size and stream.readinto(array) != array.nbytes:
+                raise OSError(f"{self.file} is cut short")
+            return array
+
         with self.file.open() as stream:
-            for shapes in self.shapes:
-                tree = Tree(*map(np.empty, shapes, _TYPES))
-                if any(stream.readinto(array) != array.nbytes for array in tree if array.size):
-                    raise OSError(f"{self.file} is cut short")
-                yield tree
+            for _ in range(self.count):
+                nodes, _, *others, outputs = read(len(_TYPES) + 1, np.int64)
+                yield Tree(*map(read, (nodes, (nodes, outputs), *others), _TYPES))

@@ -13,6 +13,7 @@ from treegauge.inputs.staging.blocks import Rows
 from treegauge.kernels.draws import salt
 from treegauge.kernels.flat import Tree
 from treegauge.kernels.growth.grower import Grown
+from treegauge.storage import Place
 
 # A sample is split only while a node still holds this share of it. Then the node is sampled afresh.
 _LEAST_SHARE = 1 / 8
@@ -37,6 +38,8 @@ class Round:
     tops: dict[int, Tree]
     task_rows: int
     guide: np.ndarray | None
+    folder: Place
+    """For the branches that are finished."""
     branches: Sequence[Branch] = ()
 
     def count(self, numbers: range) -> dict[int, np.ndarray]:
@@ -95,7 +98,7 @@ class Round:
         grown = plan.grower(branch.tree, response, weight, codes).grow(repeats, seed, guide)
         if is_sampled:
             return grown
-        return write_grown(plan.coded.blocks.folder, plan.totalled(grown, response, weight * repeats, codes))
+        return write_grown(self.folder, plan.totalled(grown, response, weight * repeats, codes))
 
     def _strata(self, response: np.ndarray) -> np.ndarray:
         return response.astype(np.intp) if self.plan.rules.classes else np.zeros(len(response), np.intp)

@@ -15,9 +15,11 @@ from pyspark.sql import SparkSession
 from treegauge.analyses.growing.branches import Branch, Round
 from treegauge.analyses.growing.grafts import graft, read_grown, restate, single_leaf, vote_and_risk
 from treegauge.analyses.growing.plan import Plan
+from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import ABSOLUTE
 from treegauge.session import cores
+from treegauge.storage import Place
 from treegauge.tasks import Leg, fan_out, relay, shares
 
 Answer = TypeVar("Answer")
@@ -49,20 +51,18 @@ def grow_large_trees(
     at_once, answers = max(int(max(_ROWS_AT_ONCE, 2 * cores(spark) * task_rows) // rows_each), 1), []
     for first in range(0, len(trees), at_once):
         tops = {tree: _Top() for tree in trees[first : first + at_once]}
+        pieces = plan.coded.blocks.folder / fresh_name("pieces")
+        pieces.make_folder()
         while any(top.waiting or top.unsplit for top in tops.values()):
-            _advance(spark, plan, tops, task_rows, rows_each, guide)
-        answers += fan_out(spark, partial(_assemble, plan, finish), list(tops.items()))
-        for name in (piece for top in tops.values() for piece in top.finished.values() if isinstance(piece, str)):
-            (plan.coded.blocks.folder / name).delete()
+            growing = {tree: top.grown.tree for tree, top in tops.items() if top.waiting or top.unsplit}
+            _advance(spark, Round(plan, growing, task_rows, guide, pieces), tops, rows_each)
+        answers += fan_out(spark, partial(_assemble, plan, pieces, finish), list(tops.items()))
+        pieces.delete()
     return answers
 
 
-def _advance(
-    spark: SparkSession, plan: Plan, tops: dict[int, _Top], task_rows: int, rows_each: float, guide: np.ndarray | None
-) -> None:
-    blocks = plan.coded.blocks
-    trees = {tree: top.grown.tree for tree, top in tops.items() if top.waiting or top.unsplit}
-    this = Round(plan, trees, task_rows, guide)
+def _advance(spark: SparkSession, this: Round, tops: dict[int, _Top], rows_each: float) -> None:
+    plan, trees, blocks = this.plan, this.tops, this.plan.coded.blocks
     # The runs follow the table and not the cluster, so that sums which reach a result are added in one order.
     size = int(rows_each) * (2 * len(blocks.predictors) + 17) * len(trees)
     runs = shares(len(blocks), max(size // _SENT_BYTES + 1, blocks.row_count // _ROUTED_ROWS, 4))
@@ -74,11 +74,11 @@ def _advance(
         top.waiting, top.unsplit = {}, []
     if not branches:
         return
-    this = replace(this, branches=_addressed(branches, task_rows, cores(spark)))
+    this = replace(this, branches=_addressed(branches, this.task_rows, cores(spark)))
     leg = Leg(lambda start, _: this.send(runs[start]), this.branches[-1].address + 1)
     grown = relay(spark, len(runs), [leg], this.grow)
     for number, piece in sorted(pair for pieces in grown.values() for pair in pieces.items()):
-        _take(tops[branches[number].tree], branches[number], piece, guide)
+        _take(tops[branches[number].tree], branches[number], piece, this.guide)
 
 
 def _addressed(branches: list[Branch], task_rows: int, cores: int) -> list[Branch]:
@@ -125,9 +125,10 @@ def _factors(plan: Plan, tree: int) -> np.ndarray | None:
     return None if plan.class_factors is None else plan.class_factors[tree]
 
 
-def _assemble(plan: Plan, finish: Callable[[Iterator[tuple[int, Grown]]], Answer], item: tuple[int, _Top]) -> Answer:
+def _assemble(
+    plan: Plan, folder: Place, finish: Callable[[Iterator[tuple[int, Grown]]], Answer], item: tuple[int, _Top]
+) -> Answer:
     tree, top = item
-    folder = plan.coded.blocks.folder
     whole, _ = graft(
         top.grown,
         {leaf: read_grown(folder, own) if isinstance(own, str) else own for leaf, own in top.finished.items()},

@@ -11,8 +11,7 @@ from treegauge.analyses.growing.plan import Plan
 from treegauge.analyses.job import Job
 from treegauge.kernels.growth.grower import Grown
 from treegauge.models.ensemble import STEPS_PER_TREE
-from treegauge.session import cores
-from treegauge.tasks import fan_out, shares
+from treegauge.tasks import fan_out, shares, task_count
 
 Answer = TypeVar("Answer")
 
@@ -43,7 +42,7 @@ def grow_trees(
     if rows_each > most or plan.coded.training_rows.sum() > fitting:
         return grow_large_trees(job.spark, plan, trees, finish, most, rows_each, guide)
     steps = len(trees) * (rows_each * (plan.rules.tries or len(plan.coded.bins)) + STEPS_PER_TREE)
-    tasks = cores(job.spark) * min(int(steps / cores(job.spark) // _TASK_STEPS) + 1, 16)
+    tasks = task_count(job.spark, steps, _TASK_STEPS, most_rounds=16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
     return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs, steps + 4 * plan.coded.blocks.cells)
 

@@ -18,8 +18,7 @@ from treegauge.analyses.tree.pricing import Pricing
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.pruning import add_losses, parents
 from treegauge.models.ensemble import Ensemble
-from treegauge.session import cores
-from treegauge.tasks import fan_out, shares
+from treegauge.tasks import fan_out, shares, task_count
 
 Answer = TypeVar("Answer")
 
@@ -107,9 +106,9 @@ class Walks:
         return sum(self.blocks.blocks[number].rows for number in numbers) * row_bytes // _HELD_BYTES + 1
 
     def _spread(self, job: Job, work: Callable[[range], Answer]) -> list[Answer]:
-        blocks, rounds = self.blocks, -(-self._pieces_in(range(len(self.blocks))) // cores(job.spark))
+        blocks, tasks = self.blocks, task_count(job.spark, self._pieces_in(range(len(self.blocks))), 1, most_rounds=4)
         steps = 4 * blocks.cells + blocks.row_count * len(self.trees) * max(len(blocks.classes), 1)
-        return fan_out(job.spark, work, shares(len(blocks), cores(job.spark) * min(rounds, 4)), steps)
+        return fan_out(job.spark, work, shares(len(blocks), tasks), steps)
 
 
 def _add_rows(sums: np.ndarray, rows: Rows, reached: np.ndarray, errors: np.ndarray | None) -> None:

@@ -22,22 +22,22 @@ from treegauge.tasks import each_partition, gathered, is_light, mapped
 
 _CHUNK_BYTES, _DRIVER_BYTES = 32 << 20, 128 << 20
 
-# Tasks report tallies of (subject, text). A subject is a predictor's place, or this for the files that they wrote.
+# Tasks report tallies of (subject, text). A subject is a predictor's place, or this for the bytes of their files.
 _FILES = -1
-_TALLY = pa.schema([("subject", pa.int32()), ("text", pa.string()), ("rows", pa.int64())])
+_TALLY = pa.schema([("subject", pa.int32()), ("text", pa.string()), ("count", pa.int64())])
 Tallies = dict[int, Counter[str | None]]
 
 
 def spill(
     frame: DataFrame, rows: int, chosen: Sequence[Candidate], folder: Place, progress: Progress, steps: int
-) -> tuple[list[Place], dict[int, Predictor]]:
-    """The files, and the usable predictors by their place among the candidates."""
+) -> tuple[dict[Place, int], dict[int, Predictor]]:
+    """The files with their sizes, and the usable predictors by their place among the candidates."""
     most = {place: candidate.most_levels for place, candidate in enumerate(chosen) if candidate.most_levels}
 
     def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tallies: Tallies = defaultdict(Counter)
         for chunk in map(pa.Table.combine_chunks, gathered(batches, size=_CHUNK_BYTES)):
-            tallies[_FILES][write_arrow(folder, fresh_name("chunk"), chunk)] = chunk.num_rows
+            tallies[_FILES][write_arrow(folder, fresh_name("chunk"), chunk)] = chunk.nbytes
             for place in most:
                 if None not in tallies[place]:
                     found = pc.value_counts(chunk[f"x_{place}"].drop_null())[: most[place] + 1]
@@ -48,15 +48,15 @@ def spill(
     def merge(batches: Iterable[pa.RecordBatch]) -> Tallies:
         tallies: Tallies = defaultdict(Counter)
         for batch in batches:
-            for subject, text, rows in zip(*batch.to_pydict().values(), strict=True):
-                _add(tallies[subject], [text], [rows], most.get(subject))
+            for subject, text, count in zip(*batch.to_pydict().values(), strict=True):
+                _add(tallies[subject], [text], [count], most.get(subject))
         return tallies
 
     with wide_reading(frame.sparkSession, len(frame.columns) + len(chosen)):
         if is_light(frame.sparkSession, steps) and len(held := _short_rows(frame, _DRIVER_BYTES // rows)) == rows:
             parts = [merge(write(held.to_batches()))]
         else:
-            reports = mapped(frame, write, "subject int, text string, rows long")
+            reports = mapped(frame, write, "subject int, text string, count long")
             if most and steps > tasks.ONE_TASK_STEPS:
                 reports = reports.repartition(min(len(most), 8), "subject")
             parts = each_partition(reports, merge)
@@ -64,7 +64,7 @@ def spill(
     for part in parts:
         for subject, tally in part.items():
             _add(tallies[subject], list(tally), list(tally.values()), most.get(subject))
-    return [folder / str(name) for name in tallies[_FILES]], _usable(chosen, tallies, progress)
+    return {folder / str(name): size for name, size in tallies[_FILES].items()}, _usable(chosen, tallies, progress)
 
 
 def _short_rows(frame: DataFrame, most_bytes: int) -> pa.Table:
@@ -74,9 +74,9 @@ def _short_rows(frame: DataFrame, most_bytes: int) -> pa.Table:
     return collect_arrow(frame.where(f"array_max(array({sizes})) <= {most_bytes // len(texts)}") if texts else frame)
 
 
-def _add(tally: Counter[str | None], texts: list[str | None], rows: list[int], most: int | None) -> None:
+def _add(tally: Counter[str | None], texts: list[str | None], counts: list[int], most: int | None) -> None:
     """Past `most` texts, the tally holds only None."""
-    tally.update(dict(zip(texts, rows, strict=True)))
+    tally.update(dict(zip(texts, counts, strict=True)))
     if None in tally or (most is not None and len(tally) > most):
         tally.clear()
         tally[None] = 1

@@ -20,12 +20,15 @@ from treegauge.inputs.staging.scratch import fresh_name, write_arrow
 from treegauge.inputs.staging.spill import spill
 from treegauge.kernels.draws import draws
 from treegauge.progress import Progress
+from treegauge.session import cores
 from treegauge.storage import Place
 from treegauge.tasks import Leg, relay
 
 # These two decide the blocks, and so which rows are shuffled together: they must never follow the cluster.
 _BLOCK_ROWS, _BLOCK_CELLS = 32_768, 4_000_000
 _BUCKET_ROWS = 1_000_000
+# Blocks share an address in the shuffle, or a billion rows would cross it in parcels of four.
+_BYTES_AT_AN_ADDRESS = 160 << 20
 _STEPS_PER_CELL = 4
 
 
@@ -40,21 +43,26 @@ def stage(
     """`cases` carries what `roles.carried_sql` gave. `ignore_case` is for levels that a model brings."""
     spark, steps = cases.frame.sparkSession, cases.rows_used * (len(chosen) + ROW_FIELDS) * _STEPS_PER_CELL
     frame, carried = _with_hashes(cases.frame)
+    spilled = folder / fresh_name("spilled")
+    spilled.make_folder()
     with progress.stage("Reading the rows"):
-        files, predictors = spill(frame, cases.rows_used, chosen, folder, progress, steps)
+        files, predictors = spill(frame, cases.rows_used, chosen, spilled, progress, steps)
     width = len(predictors) + ROW_FIELDS
     count = -(-cases.rows_used // max(min(_BLOCK_ROWS, _BLOCK_CELLS // width), 1))
-    keying = Keying(files, predictors, cases.classes, ignore_case, settings.seed, -(-cases.rows_used // _BUCKET_ROWS))
+    buckets = -(-cases.rows_used // _BUCKET_ROWS)
+    keying = Keying(list(files), predictors, cases.classes, ignore_case, settings.seed, buckets)
     grouped, names = "together" in frame.columns, [field.name for field in carried]
-    sorting = _Sorting(keying, folder, count, cases.folds, names, settings.id, grouped)
+    size = max(sum(files.values()), 8 * width * cases.rows_used)
+    together = max(min(count // (8 * cores(spark)), count * _BYTES_AT_AN_ADDRESS // size), 1)
+    sorting = _Sorting(keying, folder, count, together, cases.folds, names, settings.id, grouped)
 
-    legs = [Leg(sorting.scatter, count)]
+    legs = [Leg(sorting.scatter, -(-count // together))]
     if settings.id is None:
         legs[:0] = [Leg(keying.count_twins, keying.buckets), Leg(keying.number_twins, len(files))]
     with progress.stage("Sorting the rows"):
-        written = [one for _, one in sorted(relay(spark, len(files), legs, sorting.write, steps).items())]
-    for file in files:
-        file.delete()
+        by_address = relay(spark, len(files), legs, sorting.write, steps)
+    spilled.delete()
+    written = [one for address in sorted(by_address) for one in by_address[address]]
     groups = ranked_groups([one.groups for one in written]) if grouped else None
     holdout = Holdout(np.array([one.counts for one in written]), grouped, groups)
     blocks, weighted = [one.block for one in written], "weight" in frame.columns
@@ -85,6 +93,7 @@ class _Sorting:
     keying: Keying
     folder: Place
     blocks: int
+    blocks_at_an_address: int
     folds: tuple[str, ...]
     carried: list[str]
     id: str | None
@@ -104,23 +113,30 @@ class _Sorting:
         numbers[:, 5] = pc.index_in(table["fold"], pa.array(self.folds)).fill_null(-1).to_numpy() if self.folds else -1
         numbers[:, ROW_FIELDS:] = chunk.values.T
         packed = pa.Array.from_buffers(pa.binary(numbers[0].nbytes), len(keys), [None, pa.py_buffer(numbers)])
-        to = ((keys >> np.uint64(32)) * np.uint64(self.blocks) >> np.uint64(32)).astype(np.int32)
+        to = self._blocks_of(keys) // self.blocks_at_an_address
         sent = pa.table([to, packed, *table.select(self.carried).columns], ["to", "numbers", *self.carried])
         # Two copies of an id are enough for their block to refuse it.
         return sent.filter(twin_numbers < 2) if self.id is not None and twin_numbers.max() > 1 else sent
 
-    def write(self, _: int, rows: pa.Table) -> _Written:
-        packed = rows["numbers"].combine_chunks()
+    def write(self, _: int, rows: pa.Table) -> list[_Written]:
+        packed, carried = rows["numbers"].combine_chunks(), rows.select(self.carried).combine_chunks()
         width = ROW_FIELDS + len(self.keying.predictors)
         numbers = np.frombuffer(packed.buffers()[1], np.float64, len(packed) * width).reshape(-1, width)
-        order = np.argsort(numbers[:, 0].view(np.uint64))
-        matrix, name = np.empty((width, len(order))), fresh_name("block")
+        order = np.argsort(keys := numbers[:, 0].copy().view(np.uint64))
+        firsts = np.flatnonzero(np.diff(self._blocks_of(keys[order]))) + 1
+        return [self._write_block(numbers, carried, own) for own in np.split(order, firsts)]
+
+    def _blocks_of(self, keys: np.ndarray) -> np.ndarray:
+        return ((keys >> np.uint64(32)) * np.uint64(self.blocks) >> np.uint64(32)).astype(np.int32)
+
+    def _write_block(self, numbers: np.ndarray, carried: pa.Table, order: np.ndarray) -> _Written:
+        matrix, name = np.empty((numbers.shape[1], len(order))), fresh_name("block")
         # In pieces that the processor's cache holds while they are turned round.
         for first in range(0, len(order), 256):
             matrix[:, first : first + 256] = numbers[order[first : first + 256]].T
         keys, bag_keys = matrix[:2].view(np.uint64)
         if self.carried:
-            carried = rows.select(self.carried).take(order)
+            carried = carried.take(order)
             self._refuse_repeated_id(keys, carried)
             write_arrow(self.folder, f"{name}.arrow", carried)
         with (self.folder / name).create() as file:
