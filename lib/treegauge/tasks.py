@@ -133,20 +133,23 @@ def relay(
     spark: SparkSession,
     starts: int,
     legs: Sequence[Leg],
-    finish: Callable[[int, pa.Table], Answer],
+    finish: Callable[[Iterator[pa.Table]], Answer],
     steps: float = math.inf,
 ) -> dict[int, Answer]:
-    """Run the first leg for each start, and shuffle the rows on from leg to leg. Small work is spared the shuffles."""
+    """Run the first leg for each start, and shuffle the rows on from leg to leg. Small work is spared the shuffles.
+
+    `finish` gets an address's rows in parcels that nothing else holds, so it can free them.
+    """
 
     def alone(_: object) -> dict[int, Answer]:
         arrived: Iterable[tuple[int, Any]] = ((start, None) for start in range(starts))
         for leg in legs:
             arrived = _by_address(pa.concat_tables([leg.work(*one) for one in arrived]))
-        return {address: finish(address, rows) for address, rows in arrived}
+        return {address: finish(iter([rows])) for address, rows in arrived}
 
     def onward(leg: Leg, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for address, rows in _unwrapped(batches):
-            yield from _wrapped(leg.work(address, rows))
+        for address, parcels in _unwrapped(batches):
+            yield from _wrapped(leg.work(address, pa.concat_tables(parcels)))
 
     def delivered(frame: DataFrame, leg: Leg) -> DataFrame:
         # Addresses are hashed to partitions, so a few of them need spare partitions to stay apart.
@@ -160,7 +163,7 @@ def relay(
     for leg in legs[1:]:
         frame = delivered(mapped(frame, partial(onward, leg), _PARCELS), leg)
     with arrow_batches(spark, _PARCEL_BYTES // 8):
-        answers = each_partition(frame, lambda batches: [(at, finish(at, rows)) for at, rows in _unwrapped(batches)])
+        answers = each_partition(frame, lambda batches: [(at, finish(own)) for at, own in _unwrapped(batches)])
     return dict(pair for pairs in answers for pair in pairs)
 
 
@@ -187,10 +190,16 @@ def _wrapped(rows: pa.Table) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch([pa.array(addresses, pa.int32()), pa.array(contents, pa.binary())], ["to", "parcel"])
 
 
-def _unwrapped(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
+def _unwrapped(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[pa.Table]]]:
     parcels = (pair for batch in batches for pair in zip(batch["to"].to_pylist(), batch["parcel"], strict=True))
     for address, own in groupby(parcels, lambda pair: pair[0]):
-        yield address, pa.concat_tables(pa.ipc.open_stream(parcel.as_buffer()).read_all() for _, parcel in own)
+        yield address, (pa.ipc.open_stream(parcel.as_buffer()).read_all() for _, parcel in own)
+
+
+def give_back_memory() -> None:
+    """Before work that fills a task: Arrow and malloc each keep hundreds of megabytes that earlier work has freed."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
 
 
 def gathered(

@@ -89,7 +89,7 @@ def test_rare_values_outside_the_sample_are_still_split_exactly(spark):
 def test_the_smallest_node_rises_so_that_a_tree_fits_a_task(spark, monkeypatch):
     table, options = mixed(1_000), {"trees": 3}
     asked = grown(table, min_split=63, **options)
-    monkeypatch.setattr(trees, "_MOST_TWIGS", 10)
+    monkeypatch.setattr(trees, "_TREE_BYTES", 5_000)
     raised = grown(table, **options)
     assert "--min-split is raised to 63, so that one task can hold a whole tree." in raised.notes
     assert_same_runs(asked, raised)

@@ -1,5 +1,6 @@
 """The work of tasks on trees that are too large for one: counting a leaf's rows, sending them on, and growing it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from treegauge.kernels.draws import salt
 from treegauge.kernels.flat import Tree
 from treegauge.kernels.growth.grower import Grown
 from treegauge.storage import Place
+from treegauge.tasks import give_back_memory
 
 # A sample is split only while a node still holds this share of it. Then the node is sampled afresh.
 _LEAST_SHARE = 1 / 8
@@ -73,18 +75,15 @@ class Round:
         schema = pa.schema([("to", pa.int32()), ("branch", pa.int32()), ("block", pa.int32()), ("rows", pa.binary())])
         return pa.table([list(column) for column in zip(*parcels, strict=True)] or [[]] * 4, schema=schema)
 
-    def grow(self, _: int, parcels: pa.Table) -> dict[int, Grown | str]:
+    def grow(self, parcels: Iterator[pa.Table]) -> dict[int, Grown | str]:
         """By branch: the top of one that was sampled, or the file that holds one that was finished."""
-        branches, blocks = parcels["branch"].to_numpy(), parcels["block"].to_numpy()
-        order = np.lexsort((blocks, branches))
-        numbers, firsts = np.unique(branches[order], return_index=True)
-        return {
-            number: self._grow(self.branches[number], [parcels["rows"][int(at)].as_buffer() for at in places])
-            for number, places in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=True)
-        }
+        sent = _by_branch(pa.concat_tables(parcels))
+        return {number: self._grow(self.branches[number], sent[number]) for number in sent}
 
     def _grow(self, branch: Branch, parcels: list[pa.Buffer]) -> Grown | str:
         response, weight, codes, repeats = _unpacked(parcels, len(self.plan.coded.bins))
+        parcels.clear()
+        give_back_memory()
         rules = self.plan.rules._replace(max_depth=self.plan.rules.max_depth - branch.depth)
         is_sampled = branch.rows.sum() > self.task_rows
         if is_sampled:
@@ -126,6 +125,14 @@ def _sampled_shares(rows: np.ndarray, most: int) -> np.ndarray:
     ascending = np.sort(rows)
     caps = (most - (np.cumsum(ascending) - ascending)) / np.arange(len(rows), 0, -1)
     return np.minimum(max(caps.max(), 1) / np.maximum(rows, 1), 1)
+
+
+def _by_branch(parcels: pa.Table) -> dict[int, list[pa.Buffer]]:
+    """In the order of the blocks, and so of the keys."""
+    branches, found = parcels["branch"].to_numpy(), defaultdict(list)
+    for at in np.argsort(parcels["block"].to_numpy(), kind="stable").tolist():
+        found[int(branches[at])].append(parcels["rows"][at].as_buffer())
+    return found
 
 
 def _unpacked(parcels: list[pa.Buffer], width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

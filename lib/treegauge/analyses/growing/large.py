@@ -20,7 +20,7 @@ from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import ABSOLUTE
 from treegauge.session import cores
 from treegauge.storage import Place
-from treegauge.tasks import Leg, fan_out, relay, shares
+from treegauge.tasks import Leg, fan_out, give_back_memory, relay, shares
 
 Answer = TypeVar("Answer")
 
@@ -129,6 +129,7 @@ def _assemble(
     plan: Plan, folder: Place, finish: Callable[[Iterator[tuple[int, Grown]]], Answer], item: tuple[int, _Top]
 ) -> Answer:
     tree, top = item
+    give_back_memory()
     whole, _ = graft(
         top.grown,
         {leaf: read_grown(folder, own) if isinstance(own, str) else own for leaf, own in top.finished.items()},

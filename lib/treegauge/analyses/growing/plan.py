@@ -1,6 +1,6 @@
 """Which trees to grow, and the rows that each is grown from."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from treegauge.kernels.growth.grower import Grower, Grown
 from treegauge.kernels.growth.state import Rules, Table
 from treegauge.kernels.shape import sum_upward
 from treegauge.models.ensemble import Ensemble, InMemory
+from treegauge.tasks import give_back_memory
 
 _WALKED_CELLS = 16_000_000
 
@@ -27,16 +28,30 @@ class Plan:
     class_factors: np.ndarray | None = None
     """Trees × classes: what a row's weight is multiplied by, as priors and costs ask."""
     with_totals: bool = False
+    twig_bytes: int = 500
+    """What a task needs to finish a tree, for each --min-split of its rows. Those make three or four nodes."""
 
-    def grow(self, trees: Iterable[int], guide: np.ndarray | None = None) -> Iterator[tuple[int, Grown]]:
+    def grow(self, trees: Sequence[int], guide: np.ndarray | None = None) -> Iterator[tuple[int, Grown]]:
         """In a task that can hold all the training rows. See `Grower.grow` for the guide."""
-        blocks, count, grower = self.coded.blocks, int(self.coded.training_rows.sum()), None
-        rows, codes = blocks.select(range(len(blocks)), lambda rows: ~rows.is_test, count, blocks.codes)
+        if not self.with_totals:
+            yield from self._grow_alike(trees, guide)
+            return
+        # A CART tree has class factors of its own, and its pruning needs the room that the rows took.
         for tree in trees:
-            if grower is None or self.class_factors is not None:
-                grower = self.grower(tree, rows.response, rows.weight, codes)
+            (grown,) = self._grow_alike([tree], guide)
+            give_back_memory()
+            yield grown
+
+    def _grow_alike(self, trees: Sequence[int], guide: np.ndarray | None) -> Iterator[tuple[int, Grown]]:
+        give_back_memory()
+        blocks, count = self.coded.blocks, int(self.coded.training_rows.sum())
+        rows, codes = blocks.select(range(len(blocks)), lambda rows: ~rows.is_test, count, blocks.codes)
+        grower = self.grower(trees[0], rows.response, rows.weight, codes)
+        for tree in trees:
             repeats = self.repeats(tree, rows)
             grown = grower.grow(repeats, salt(self.seed, "tree", tree), guide)
+            if tree == trees[-1]:
+                del grower
             yield tree, self.totalled(grown, rows.response, rows.weight * repeats, codes)
 
     def leaves(self, tree: Tree, codes: np.ndarray) -> np.ndarray:

@@ -18,8 +18,7 @@ Answer = TypeVar("Answer")
 _TASK_STEPS = 30_000_000
 # A task holds a row's codes up to three times, and the grower's own arrays.
 _TASK_BYTES, _BYTES_PER_CODE, _BYTES_PER_ROW = 1_250_000_000, 6, 120
-# A tree has a few times as many nodes as its rows divided by --min-split.
-_MOST_TWIGS = 2_500_000
+_TREE_BYTES = 1_250_000_000
 
 
 def grow_trees(
@@ -36,7 +35,7 @@ def grow_trees(
     most, reason = (task_rows, "--task-rows") if task_rows <= fitting else (fitting, "a task's fill at this width")
     if rows_each > most:
         _note(job, f"A node with over {most:,} rows ({reason}) chooses its split from a sample of its rows.")
-    if (least := int(rows_each // _MOST_TWIGS)) > plan.rules.min_split:
+    if (least := int(rows_each * plan.twig_bytes // _TREE_BYTES)) > plan.rules.min_split:
         _note(job, f"--min-split is raised to {least:,}, so that one task can hold a whole tree.")
         plan = replace(plan, rules=plan.rules._replace(min_split=least))
     if rows_each > most or plan.coded.training_rows.sum() > fitting:

@@ -84,7 +84,11 @@ def _plan(coded: Coded, parts: Parts, pricing: Pricing, settings: TreeSettings) 
         skips_missing=True,
         surrogates=min(settings.surrogates, len(coded.bins) - 1),
     )
-    return Plan(coded, rules, settings.seed, taken_by, pricing.class_factors(parts.training()), with_totals=True)
+    # Without gaps or levels, only the pruned tree gets surrogates.
+    has_surrogates = parts.has_gaps.any() or any(own.kind == "level" for own in coded.blocks.predictors)
+    twig_bytes = 700 + 170 * rules.classes + 220 * rules.surrogates * bool(has_surrogates)
+    factors = pricing.class_factors(parts.training())
+    return Plan(coded, rules, settings.seed, taken_by, factors, with_totals=True, twig_bytes=twig_bytes)
 
 
 def _keep(

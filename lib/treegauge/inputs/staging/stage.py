@@ -1,6 +1,6 @@
 """From a job's checked rows to blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -118,7 +118,8 @@ class _Sorting:
         # Two copies of an id are enough for their block to refuse it.
         return sent.filter(twin_numbers < 2) if self.id is not None and twin_numbers.max() > 1 else sent
 
-    def write(self, _: int, rows: pa.Table) -> list[_Written]:
+    def write(self, parcels: Iterator[pa.Table]) -> list[_Written]:
+        rows = pa.concat_tables(parcels)
         packed, carried = rows["numbers"].combine_chunks(), rows.select(self.carried).combine_chunks()
         width = ROW_FIELDS + len(self.keying.predictors)
         numbers = np.frombuffer(packed.buffers()[1], np.float64, len(packed) * width).reshape(-1, width)

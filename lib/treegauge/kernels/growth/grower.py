@@ -114,12 +114,15 @@ class Grower:
         return Standins(splits, np.zeros(width, SPLIT), np.empty(rows, np.uint32), np.empty((rows, 2)), column)
 
     def _collect(self, standins: Standins | None, size: int, surrogates: int, words: int) -> Grown:
-        splits = nodes = self._space.splits[:size]
-        links = np.empty(0, np.uint32)
-        if standins is not None and surrogates > 1:
-            splits = np.concatenate([nodes, standins.splits[1:surrogates]])
-            links = np.where(splits["surrogate"], splits["surrogate"] + np.uint32(size - 1), np.uint32(0))
-        below, above, predictor, flags = (splits[name].copy() for name in ("cut", "above", "predictor", "flags"))
+        nodes = self._space.splits[:size]
+        others = nodes[:0] if standins is None else standins.splits[1:surrogates]
+
+        def of_splits(name: str) -> np.ndarray:
+            return np.concatenate([nodes[name], others[name]])
+
+        below, above, predictor, flags = map(of_splits, ("cut", "above", "predictor", "flags"))
+        links = of_splits("surrogate") if len(others) else np.empty(0, np.uint32)
+        links[links > 0] += np.uint32(size - 1)
         midway = (below + np.maximum(above, 1) - 1) >> 1
         if (parts_missing := above == MISSING).any():
             midway[parts_missing] = self.table.bins[predictor[parts_missing]] - 1
@@ -135,7 +138,7 @@ class Grower:
         # For two classes, Gini impurity is twice the squared error of 0 and 1.
         factor = self._weight_unit * self._unit * (2 if self._two_sums and self.rules.classes else 1)
         factor *= self._unit if self.rules.criterion == SQUARED else 1
-        return Grown(tree, below, above, splits["gain"] * factor, nodes["risk"] * factor)
+        return Grown(tree, below, above, of_splits("gain") * factor, nodes["risk"] * factor)
 
 
 def _power_of_two_near(size: float) -> float:
