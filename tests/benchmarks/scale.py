@@ -26,6 +26,8 @@ CASES = {
     "tree-wide": ("tree", 20_000, 10_000, {}),
     "one": ("forest", 1_000_000, 30, {"master": EXECUTORS.format(1)}),
     "two": ("forest", 1_000_000, 30, {"master": EXECUTORS.format(2)}),
+    "one-small": ("forest", 200_000, 30, {"master": EXECUTORS.format(1)}),
+    "two-small": ("forest", 200_000, 30, {"master": EXECUTORS.format(2)}),
 }
 
 
