@@ -77,3 +77,9 @@ def test_a_crash_exits_with_1_and_shows_no_secret(command, monkeypatch):
     monkeypatch.setattr(api, "open_session", crash)
     status, _, err = command(f"{GAIN} --conf fs.secret.key=hunter2 --remote 'sc://127.0.0.1/;token=hunter3'")
     assert status == 1 and "Traceback" in err and "hunter" not in err
+
+
+def test_an_input_that_is_no_path_is_a_mistake(spark, tmp_path, capsys):
+    (tmp_path / "job.toml").write_text('input = 5\nresponse = "y"\n')
+    assert execute(["forest", "--config", str(tmp_path / "job.toml"), "--output", str(tmp_path / "out")]) == 2
+    assert "Give a Spark or pandas DataFrame, a path" in capsys.readouterr().err

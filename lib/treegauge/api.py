@@ -72,7 +72,7 @@ def _open_job(name: str, data: Any, settings: Any, work: WorkFolder, is_command:
         spark = data.sparkSession
     else:
         # A function's session may go on to larger tables, and an MLlib model does its work in the JVM.
-        is_brief = is_command and "model" not in dict(settings) and holds_few_values(os.fspath(data))
+        is_brief = is_command and "model" not in dict(settings) and holds_few_values(str(data))
         spark = open_session(settings.master, settings.remote, settings.conf, is_command, is_brief)
     if is_command:
         stopping.on_stop(partial(cancel_jobs, spark))
