@@ -22,7 +22,7 @@ from treegauge.errors import UserError
 
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
-# Java's optimising compiler takes 4 to 8 core-seconds, which a short run never wins back.
+# Java's optimising compiler takes several core-seconds, which a short run never wins back.
 _QUICK_COMPILER = ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
 
 
@@ -60,7 +60,7 @@ def _open_session(
         raise UserError("Spark needs Java 17 or later. Install it (apt install default-jre-headless), or use --remote.")
     master = master or conf.get("spark.master", "local[*]")
     defaults = {"spark.app.name": "treegauge", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
-    if master.partition("[")[0] == "local":
+    if _is_local_master(master):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         java = [class_archive.java_options(is_command), *_QUICK_COMPILER * is_brief]
@@ -157,7 +157,11 @@ def shares_our_disk(spark: SparkSession) -> bool:
 def is_local(spark: SparkSession) -> bool:
     """Whether the driver's JVM is the only executor."""
     context = _context(spark)
-    return context is not None and context.master.partition("[")[0] == "local"
+    return context is not None and _is_local_master(context.master)
+
+
+def _is_local_master(master: str) -> bool:
+    return master.partition("[")[0] == "local"
 
 
 def cores(spark: SparkSession) -> int:

@@ -24,6 +24,8 @@ Answer = TypeVar("Answer")
 _PARCELS, _PARCEL_BYTES = "to int, parcel binary", 1 << 20
 # About a second's work. A step is a tenth of a microsecond, such as one row's walk down one tree.
 LIGHT_STEPS = 10_000_000
+# To read one value of a table and do something simple with it.
+STEPS_PER_CELL = 4
 # Up to here one task can hold a relay's rows, and is quicker than its shuffles.
 ONE_TASK_STEPS = 32_000_000
 # Each task that walks a forest reads all of it, so it takes as many rows as fit in this.
@@ -95,6 +97,10 @@ def is_light(spark: SparkSession, steps: float) -> bool:
     return steps <= LIGHT_STEPS and is_local(spark)
 
 
+def fits_one_task(steps: float) -> bool:
+    return steps <= ONE_TASK_STEPS
+
+
 def fan_out(
     spark: SparkSession, work: Callable[[Item], Answer], items: Sequence[Item], steps: float = math.inf
 ) -> list[Answer]:
@@ -156,7 +162,7 @@ def relay(
         parts = min(3 * leg.addresses, leg.addresses // 2 + 4 * cores(spark))
         return frame.repartition(parts, "to").sortWithinPartitions("to")
 
-    if steps <= ONE_TASK_STEPS:
+    if fits_one_task(steps):
         return fan_out(spark, alone, [None], steps)[0]
     first = legs[0]
     frame = delivered(generate(spark, lambda at: _wrapped(first.work(at, None)), range(starts), _PARCELS), first)

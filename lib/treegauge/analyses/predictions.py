@@ -14,7 +14,7 @@ from treegauge.session import cores, frame_from_arrow
 from treegauge.tasks import generate, is_light, shares
 
 # Spark copies a table from the driver into each plan, cell by cell.
-_STEPS_PER_CELL = 50
+_STEPS_PER_COPIED_CELL = 50
 
 
 def store_predictions(
@@ -72,7 +72,7 @@ def stored_predictions(
         for place in some:
             yield from (read_arrow(folder / names[place]).select(schema.names).to_batches())
 
-    if not with_kept and is_light(spark, _STEPS_PER_CELL * blocks.row_count * len(schema)):
+    if not with_kept and is_light(spark, _STEPS_PER_COPIED_CELL * blocks.row_count * len(schema)):
         return frame_from_arrow(spark, pa.Table.from_batches(read(range(len(names)))))
     tasks = max(blocks.row_count // 2_000_000, min(cores(spark), blocks.row_count // 100_000))
     return generate(spark, read, shares(len(names), tasks), schema)

@@ -14,6 +14,7 @@ from treegauge.kernels.flat import SUBSET, Tree
 from treegauge.kernels.packing import Slots, lay_out, pack
 from treegauge.kernels.walk import Layer, new_layer, walk
 from treegauge.models.model import Model, Shuffle
+from treegauge.tasks import STEPS_PER_CELL
 
 # What Python spends on a tree, however few the rows.
 STEPS_PER_TREE = 2_000
@@ -63,7 +64,9 @@ class Ensemble(Model):
         return (tree for part in self.parts for tree in part.trees())
 
     def steps(self, rows: int) -> float:
-        return self.tree_count * (rows + STEPS_PER_TREE) + 4 * rows * (len(self.predictors) + self._outputs)
+        return self.tree_count * (rows + STEPS_PER_TREE) + STEPS_PER_CELL * rows * (
+            len(self.predictors) + self._outputs
+        )
 
     @cached_property
     def thresholds(self) -> list[np.ndarray]:

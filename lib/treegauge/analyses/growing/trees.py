@@ -11,7 +11,7 @@ from treegauge.analyses.growing.plan import Plan
 from treegauge.analyses.job import Job
 from treegauge.kernels.growth.grower import Grown
 from treegauge.models.ensemble import STEPS_PER_TREE
-from treegauge.tasks import fan_out, shares, task_count
+from treegauge.tasks import STEPS_PER_CELL, fan_out, shares, task_count
 
 Answer = TypeVar("Answer")
 
@@ -43,7 +43,8 @@ def grow_trees(
     steps = len(trees) * (rows_each * (plan.rules.tries or len(plan.coded.bins)) + STEPS_PER_TREE)
     tasks = task_count(job.spark, steps, _TASK_STEPS, most_rounds=16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
-    return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs, steps + 4 * plan.coded.blocks.cells)
+    loading = STEPS_PER_CELL * plan.coded.blocks.cells
+    return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs, steps + loading)
 
 
 def _note(job: Job, text: str) -> None:

@@ -11,7 +11,7 @@ from treegauge.inputs.cases import Cases
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.growth.state import MISSING
 from treegauge.settings.jobs import TreeSettings
-from treegauge.tasks import fan_out, shares
+from treegauge.tasks import STEPS_PER_CELL, fan_out, shares
 
 _FOLDS, _FOLDS_UP_TO_ROWS, _TEST_FRACTION = 10, 5_000, 0.3
 _TASK_CELLS, _MOST_TASKS = 16_000_000, 256
@@ -59,7 +59,7 @@ class Parts:
         unit = sum(count.weight for count in cases.counts.values()) / cases.rows_used
         # These sums reach the splits, so the order in which they are added follows the table and not the cluster.
         runs = shares(len(blocks), min(blocks.cells // _TASK_CELLS + 1, _MOST_TASKS))
-        counted = fan_out(job.spark, partial(_count, blocks, folds, unit), runs, 4 * blocks.cells)
+        counted = fan_out(job.spark, partial(_count, blocks, folds, unit), runs, STEPS_PER_CELL * blocks.cells)
         (weights, squares), part_gaps, predictor_gaps = (np.sum(own, axis=0) for own in zip(*counted, strict=True))
         if folds and np.count_nonzero(weights[1:].any(axis=1)) < 2:
             raise UserError("The training rows all lie in one fold. Use a smaller test set, or other folds.")

@@ -18,7 +18,7 @@ from treegauge.analyses.tree.pricing import Pricing
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.pruning import add_losses, parents
 from treegauge.models.ensemble import Ensemble
-from treegauge.tasks import fan_out, shares, task_count
+from treegauge.tasks import STEPS_PER_CELL, fan_out, shares, task_count
 
 Answer = TypeVar("Answer")
 
@@ -107,7 +107,7 @@ class Walks:
 
     def _spread(self, job: Job, work: Callable[[range], Answer]) -> list[Answer]:
         blocks, tasks = self.blocks, task_count(job.spark, self._pieces_in(range(len(self.blocks))), 1, most_rounds=4)
-        steps = 4 * blocks.cells + blocks.row_count * len(self.trees) * max(len(blocks.classes), 1)
+        steps = STEPS_PER_CELL * blocks.cells + blocks.row_count * len(self.trees) * max(len(blocks.classes), 1)
         return fan_out(job.spark, work, shares(len(blocks), tasks), steps)
 
 

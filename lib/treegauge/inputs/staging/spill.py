@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql.types import NumericType
 
-from treegauge import tasks
 from treegauge.errors import UserError, listed
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.roles import Candidate, no_predictors
@@ -18,7 +17,7 @@ from treegauge.progress import Progress
 from treegauge.session import collect_arrow, wide_reading
 from treegauge.settings import limits
 from treegauge.storage import Place
-from treegauge.tasks import each_partition, gathered, is_light, mapped
+from treegauge.tasks import each_partition, fits_one_task, gathered, is_light, mapped
 
 _CHUNK_BYTES, _DRIVER_BYTES = 32 << 20, 128 << 20
 
@@ -57,7 +56,7 @@ def spill(
             parts = [merge(write(held.to_batches()))]
         else:
             reports = mapped(frame, write, "subject int, text string, count long")
-            if most and steps > tasks.ONE_TASK_STEPS:
+            if most and not fits_one_task(steps):
                 reports = reports.repartition(min(len(most), 8), "subject")
             parts = each_partition(reports, merge)
     tallies: Tallies = defaultdict(Counter)

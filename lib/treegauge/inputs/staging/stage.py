@@ -22,14 +22,13 @@ from treegauge.kernels.draws import draws
 from treegauge.progress import Progress
 from treegauge.session import cores
 from treegauge.storage import Place
-from treegauge.tasks import Leg, relay
+from treegauge.tasks import STEPS_PER_CELL, Leg, relay
 
 # These two decide the blocks, and so which rows are shuffled together: they must never follow the cluster.
 _BLOCK_ROWS, _BLOCK_CELLS = 32_768, 4_000_000
 _BUCKET_ROWS = 1_000_000
 # Blocks share an address in the shuffle, or a billion rows would cross it in parcels of four.
 _BYTES_AT_AN_ADDRESS = 160 << 20
-_STEPS_PER_CELL = 4
 
 
 def stage(
@@ -41,7 +40,7 @@ def stage(
     ignore_case: bool = False,
 ) -> Blocks:
     """`cases` carries what `roles.carried_sql` gave. `ignore_case` is for levels that a model brings."""
-    spark, steps = cases.frame.sparkSession, cases.rows_used * (len(chosen) + ROW_FIELDS) * _STEPS_PER_CELL
+    spark, steps = cases.frame.sparkSession, cases.rows_used * (len(chosen) + ROW_FIELDS) * STEPS_PER_CELL
     frame, carried = _with_hashes(cases.frame)
     spilled = folder / fresh_name("spilled")
     spilled.make_folder()
