@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# uv installs several times as fast as pip.
+INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(BIN)/python -m pip install)
 # Runs a command in the environment, with the Java that `make java` fetched if it had to.
 RUN := sh -c 'test ! -d "$$0/java/lib/jvm" || export JAVA_HOME="$$0/java/lib/jvm"; \
 	PATH="$(abspath $(BIN)):$$PATH" exec "$$@"' "$(CURDIR)/.tools"
@@ -10,7 +12,7 @@ RUN := sh -c 'test ! -d "$$0/java/lib/jvm" || export JAVA_HOME="$$0/java/lib/jvm
 help:
 	@echo "make demo          the forest, the gain chart and a tree on public data, then a query"
 	@echo "make test          the tests"
-	@echo "make test-cluster  the slow tests: spark-submit, Connect, Spark 3.5, S3, faults, installs"
+	@echo "make test-cluster  the slow tests: spark-submit, Connect, S3, faults, installs"
 	@echo "make lint          ruff, mypy and the import rules"
 	@echo "make benchmark     every benchmark, or one with ONLY=NAME; this takes hours"
 
@@ -37,12 +39,12 @@ benchmark: $(VENV)/.has-dev java
 	done; exit $$status
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12 ...")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("Python 3.15 or later is needed: make PYTHON=python3.15 ...")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	@echo "Installing treegauge[$*] into $(VENV). The first time takes a few minutes."
-	@$(BIN)/python -m pip install -q -e ".[$*]"
+	@$(INSTALL) -q -e ".[$*]"
 	@touch $@
 
 java:

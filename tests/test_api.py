@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import treegauge
-from treegauge.render import page
 
 ROWS = pd.DataFrame({"y": [1, 1, 0, 0, None], "s": [0.9, 0.5, 0.5, 0.1, 0.3]})
 
@@ -44,7 +43,7 @@ def test_a_failed_check_is_raised_after_writing(result, tmp_path):
 
 
 def test_a_failure_to_draw_loses_no_results(result, tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "draw_page", lambda *_: 1 / 0)
+    monkeypatch.setattr("treegauge.result.draw_page", lambda *_: 1 / 0)
     with pytest.raises(treegauge.CheckFailed):
         result.write(tmp_path)
     [notes] = pd.read_parquet(tmp_path / "runs", partitioning=None).notes

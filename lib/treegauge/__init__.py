@@ -1,13 +1,8 @@
 """Gain charts, CART and random-forest importance on Spark."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from treegauge.errors import CheckFailed, UserError
 from treegauge.version import __version__
-
-if TYPE_CHECKING:
-    from treegauge.api import Result, forest, gain, importance, report, score, tree
+lazy from treegauge.api import Result, forest, gain, importance, report, score, tree
 
 __all__ = [
     "CheckFailed",
@@ -21,10 +16,3 @@ __all__ = [
     "score",
     "tree",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    # Lazy, so that `--help` and executors import only what they use.
-    if name in __all__:
-        return getattr(import_module("treegauge.api"), name)
-    raise AttributeError(f"module 'treegauge' has no attribute {name!r}")

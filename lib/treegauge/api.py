@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
 from treegauge import stopping
 from treegauge.analyses.job import Job
@@ -27,10 +27,11 @@ from treegauge.settings.config import with_config
 from treegauge.settings.jobs import JOBS, ReportSettings
 from treegauge.settings.shared import Analysis
 from treegauge.storage import locate
+lazy from treegauge.kernels import draws
+lazy from treegauge.render.charts import chart
+lazy from treegauge.render.page import redraw
 
 __all__ = ["Result", "forest", "gain", "importance", "report", "run", "score", "tree"]
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def run(name: str, data: object, options: dict[str, Any], *, is_command: bool = False) -> Result:
@@ -93,19 +94,15 @@ def _load(name: str) -> None:
         for module in (f"analyses.{name}", "render.summary", "render.page"):
             import_module(f"treegauge.{module}")
         if name != "score":
-            from treegauge.kernels.draws import warm_up
-
-            warm_up()
+            draws.warm_up()
 
 
 def _start_drawing() -> None:
     with suppress(Exception):
-        from treegauge.render.charts.chart import warm_up
-
-        warm_up()
+        chart.warm_up()
 
 
-def _documented(function: Function) -> Function:
+def _documented[Function: Callable[..., Any]](function: Function) -> Function:
     """Give a job the keywords and help of its settings."""
     settings, keyword = JOBS[function.__name__], inspect.Parameter.KEYWORD_ONLY
     signature = inspect.signature(function)
@@ -159,8 +156,6 @@ def score(data: object = None, **options: Any) -> Result:
 
 def report(output: str | os.PathLike[str], *, run_id: str | None = None) -> str:
     """Draw a finished run again, by default the latest, and return where its report is. It starts no Spark."""
-    from treegauge.render.page import redraw
-
     settings = ReportSettings.checked({"run_id": run_id})
     folder = locate(os.fspath(output))
     try:

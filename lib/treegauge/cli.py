@@ -20,6 +20,8 @@ from treegauge.settings.jobs import JOBS
 from treegauge.settings.reading import Reading
 from treegauge.settings.shared import Running
 from treegauge.version import __version__
+lazy from treegauge.api import report, run
+lazy from treegauge.session import end_process
 
 DONE, FAILED, MISTAKE, CHECK_HELD = 0, 1, 2, 3
 
@@ -43,8 +45,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         warnings.simplefilter("ignore")
     status = execute(sys.argv[1:] if arguments is None else arguments)
     if "treegauge.session" in sys.modules:
-        from treegauge.session import end_process
-
         end_process(status, stop_tasks=status == FAILED)
     # Python would spend half a second collecting what ends with the process anyway.
     gc.freeze()
@@ -95,8 +95,6 @@ def _complete(options: dict[str, Any]) -> dict[str, Any]:
 
 def _run(job: str, options: dict[str, Any]) -> None:
     settings = JOBS[job].checked({name: value for name, value in options.items() if name != "input"})
-    from treegauge.api import run
-
     failure = None
     try:
         result = run(job, None, options, is_command=True)
@@ -121,8 +119,6 @@ def _summarise(result: Any) -> None:
 
 
 def _report(options: dict[str, Any]) -> None:
-    from treegauge.api import report
-
     page = report(options["output"], run_id=options["run_id"])
     if not options["quiet"]:
         print(f"Report: {page}")

@@ -8,30 +8,35 @@ from treegauge.errors import UserError
 from treegauge.results.destination import Destination
 
 _EXECUTORS = "Install treegauge in the executors' Python, or send a packed environment with spark-submit --archives."
-_MESSAGES = {
-    r"treegauge\.errors\.UserError: ([^\n]*)": "{}",
-    r"(grpcio\S*|googleapis\S*|protobuf|zstandard) >= \S+ must be installed": (
-        "Spark Connect needs {}. Install treegauge with its `connect` extra."
-    ),
-    r"ModuleNotFoundError: No module named '(treegauge|numba|numpy|pandas|pyarrow)'": (
-        f"Spark's executors have no module {{!r}}. {_EXECUTORS}"
-    ),
-    r"(?s)Traceback.* (Pandas|PyArrow|NumPy) >= \S+ must be installed": f"Spark's executors lack {{}}. {_EXECUTORS}",
-    r"Python in worker has different version:? \(?(\d+)(?:\.|, )(\d+)": (
-        "Spark's executors run Python {}.{}, and the driver another version. Give both one, with spark.pyspark.python."
-    ),
-    r'Cannot run program "([^"]*python[^"]*)"': (
-        "Spark's executors cannot start {!r}. Set spark.pyspark.python to a Python that they have."
-    ),
-    r"Could not parse Master URL|Master must either be yarn": (
-        "--master is not one that Spark knows. Give local[N], spark://HOST:PORT, yarn or k8s://URL."
-    ),
-    r"\[INVALID_CONNECT_URL\]": "--remote is not a Spark Connect address. Write it as sc://HOST:PORT.",
-    r"Invalid maximum heap size: -Xmx(\S*)": "spark.driver.memory is {!r}, which is no size. Write it like 4g.",
-    r"(?s)Spark did not start.*UnsupportedClassVersionError": (
-        "This Java is too old for Spark. Install Java 17 or later, and point JAVA_HOME at it."
-    ),
-}
+_MESSAGES = frozendict(
+    {
+        r"treegauge\.errors\.UserError: ([^\n]*)": "{}",
+        r"(grpcio\S*|googleapis\S*|protobuf|zstandard) >= \S+ must be installed": (
+            "Spark Connect needs {}. Install treegauge with its `connect` extra."
+        ),
+        r"ModuleNotFoundError: No module named '(treegauge|numba|numpy|pandas|pyarrow)'": (
+            f"Spark's executors have no module {{!r}}. {_EXECUTORS}"
+        ),
+        r"(?s)Traceback.* (Pandas|PyArrow|NumPy) >= \S+ must be installed": (
+            f"Spark's executors lack {{}}. {_EXECUTORS}"
+        ),
+        r"Python in worker has different version:? \(?(\d+)(?:\.|, )(\d+)": (
+            "Spark's executors run Python {}.{}, and the driver another version. "
+            "Give both one, with spark.pyspark.python."
+        ),
+        r'Cannot run program "([^"]*python[^"]*)"': (
+            "Spark's executors cannot start {!r}. Set spark.pyspark.python to a Python that they have."
+        ),
+        r"Could not parse Master URL|Master must either be yarn": (
+            "--master is not one that Spark knows. Give local[N], spark://HOST:PORT, yarn or k8s://URL."
+        ),
+        r"\[INVALID_CONNECT_URL\]": "--remote is not a Spark Connect address. Write it as sc://HOST:PORT.",
+        r"Invalid maximum heap size: -Xmx(\S*)": "spark.driver.memory is {!r}, which is no size. Write it like 4g.",
+        r"(?s)Spark did not start.*UnsupportedClassVersionError": (
+            "This Java is too old for Spark. Install Java 17 or later, and point JAVA_HOME at it."
+        ),
+    }
+)
 
 
 @contextmanager

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from threading import Event, Thread
-from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
+lazy from pyspark.sql import SparkSession
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+lazy from treegauge.session import task_counts
 
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_BETWEEN_LINES = 30.0
@@ -66,11 +65,11 @@ class Pace:
         return ", ".join(parts)
 
 
-Display = Callable[[Pace, float], None]
+type Display = Callable[[Pace, float], None]
 
 
 class Progress:
-    def __init__(self, spark: "SparkSession", quiet: bool) -> None:
+    def __init__(self, spark: SparkSession, quiet: bool) -> None:
         self.spark, self.quiet = spark, quiet
         self.notes: list[str] = []
         self._console = Console(stderr=True, force_jupyter=False, markup=False, emoji=False, highlight=False)
@@ -125,9 +124,6 @@ class Progress:
 
     @contextmanager
     def _watching(self, display: Display) -> Iterator[None]:
-        # Imported here so that drawing a stored run, which shares this module's wording, does not load Spark.
-        from treegauge.session import task_counts
-
         stopped, started, pace = Event(), time.monotonic(), Pace()
 
         def watch() -> None:

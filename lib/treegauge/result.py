@@ -2,14 +2,13 @@
 
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
-from treegauge.analyses.job import Job, Outcome
 from treegauge.errors import CheckFailed, UserError, listed, suggestion
 from treegauge.failures import explained
 from treegauge.inputs.formats.files import SPARK_ERRORS, first_line
@@ -24,12 +23,15 @@ from treegauge.results.record import Record
 from treegauge.results.schemas import SCHEMAS
 from treegauge.results.work import WorkFolder
 from treegauge.results.writer import FILES, RunFolders
-from treegauge.session import collect_arrow, frame_from_arrow
+from treegauge.session import frame_from_arrow
 from treegauge.settings.shared import Analysis, Running
 from treegauge.storage import Place, locate
-
-if TYPE_CHECKING:
-    from treegauge.render.charts.chart import Chart
+lazy from treegauge.analyses.job import Job, Outcome
+lazy from treegauge.models.saved import save_model
+lazy from treegauge.render.charts.chart import Chart
+lazy from treegauge.render.page import draw_page, notebook_html
+lazy from treegauge.render.plots import plot
+lazy from treegauge.render.summary import print_summary
 
 
 def destination_for(output: str, run_id: str, settings: Running, replace: bool, data: object = None) -> Destination:
@@ -100,7 +102,7 @@ class Result:
     def to_arrow(self, name: str) -> pa.Table:
         """A whole table, or the predictions, on this machine. A small table takes no Spark job."""
         if name == "predictions" and self.predictions is not None:
-            return collect_arrow(self.predictions)
+            return self.predictions.toArrow()
         if name not in self._tables:
             raise UserError(
                 f"This {self.job} run has no table {name!r}. {suggestion(name, self.tables or ['predictions'])}"
@@ -108,23 +110,19 @@ class Result:
         table = self._cheapest()[name]
         if isinstance(table, Place):
             return read_folder(table)
-        return stored_form(name, self.run_id, table if isinstance(table, pa.Table) else collect_arrow(table))
+        return stored_form(name, self.run_id, table if isinstance(table, pa.Table) else table.toArrow())
 
     def to_pandas(self, name: str) -> pd.DataFrame:
         return self.to_arrow(name).to_pandas()
 
-    def plot(self, name: str, **choices: Any) -> "Chart":
+    def plot(self, name: str, **choices: Any) -> Chart:
         """One of the report's charts, such as "gain", "roc", "importance" or "tree"."""
-        from treegauge.render.plots import plot
-
         if not self._tables:
             raise UserError("Predictions have no charts. Judge them with the gain job.")
         return plot(self._drawable(self._cheapest()), name, **choices)
 
     def summary(self) -> None:
         """Print what the command prints."""
-        from treegauge.render.summary import print_summary
-
         if self._tables:
             print_summary(self._drawable(self._cheapest()))
         if self._written is not None:
@@ -135,8 +133,6 @@ class Result:
                 print(f"Report: {report}")
 
     def _repr_html_(self) -> str | None:
-        from treegauge.render.page import notebook_html
-
         return notebook_html(self._drawable(self._cheapest())) if self._tables else None
 
     def __repr__(self) -> str:
@@ -182,8 +178,6 @@ class Result:
         if options.get("save_predictions") and self.predictions is not None:
             write_frame(self.predictions, files / "predictions")
         if options.get("save_model") and self.model is not None:
-            from treegauge.models.saved import save_model
-
             files.make_folder()
             save_model(self._job.spark, self.model, files / "model")
         self._stamp()
@@ -194,8 +188,6 @@ class Result:
 
     def _report(self, stage: Place, output: Place) -> bytes | None:
         try:
-            from treegauge.render.page import draw_page
-
             staged = {name: t if isinstance(t, pa.Table) else stage / name for name, t in self._tables.items()}
             return draw_page(self._drawable(staged), output).encode()
         except Exception as error:

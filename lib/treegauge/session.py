@@ -1,4 +1,4 @@
-"""Which Spark to use. The only module that knows classic Spark from Connect, or one version from another."""
+"""Which Spark to use. The only module that knows classic Spark from Connect."""
 
 import os
 import shutil
@@ -10,15 +10,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import psutil
 import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
+lazy import psutil
+lazy from pyspark import SparkContext
 
-from treegauge import class_archive
 from treegauge.errors import UserError
+lazy from treegauge import class_archive
 
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
@@ -71,8 +72,6 @@ def _open_session(
 
 def _submit_defaults() -> dict[str, str]:
     """Spark's log is turned down, unless the platform or the user has said how it should be."""
-    from pyspark import SparkContext
-
     SparkContext._ensure_initialized()
     java = SparkContext._jvm.java.lang  # type: ignore[union-attr]
     chosen = ("spark.log.level", "log4j.configurationFile", "log4j2.configurationFile")
@@ -172,10 +171,7 @@ def cores(spark: SparkSession) -> int:
 
 @contextmanager
 def task_counts(spark: SparkSession) -> Iterator[Callable[[], tuple[object, int, int]]]:
-    """Gives a function, for any thread, that returns the Spark stages at work and their finished and total tasks.
-
-    The total is 0 when nothing runs, and always on Connect before Spark 4.0, which does not tell.
-    """
+    """Gives a function, for any thread, that returns the Spark stages at work and their finished and total tasks."""
     context = _context(spark)
     reported: dict[int, tuple[int, int]] = {}
 
@@ -196,7 +192,7 @@ def task_counts(spark: SparkSession) -> Iterator[Callable[[], tuple[object, int,
     # On a shared cluster, the job group tells this notebook's work from its neighbours'.
     group = None if context is None else context.getLocalProperty("spark.jobGroup.id")
     handler: Any = receive
-    listening = context is None and hasattr(type(spark), "registerProgressHandler")
+    listening = context is None
     if listening:
         spark.registerProgressHandler(handler)
     try:
@@ -249,20 +245,6 @@ def spark_schema(schema: pa.Schema) -> StructType:
     return from_arrow_schema(schema, prefer_timestamp_ntz=True)
 
 
-def collect_arrow(frame: DataFrame) -> pa.Table:
-    if hasattr(type(frame), "toArrow"):
-        return frame.toArrow()
-    spark35: Any = frame
-    if _context(frame.sparkSession) is None:
-        client = spark35.sparkSession.client
-        return client.to_table(spark35._plan.to_proto(client))[0]
-    batches = spark35._collect_as_arrow()
-    return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
-
-
 def frame_from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
-    schema = spark_schema(table.schema)
-    if hasattr(DataFrame, "toArrow"):
-        return spark.createDataFrame(table, schema)
-    # Spark 3.5 takes Arrow only by way of pandas, which turns whole numbers with gaps into floats.
-    return spark.createDataFrame(zip(*(column.to_pylist() for column in table.columns), strict=True), schema)
+    """Spark would otherwise take a timestamp without a zone to be in the session's."""
+    return spark.createDataFrame(table, spark_schema(table.schema))

@@ -20,12 +20,8 @@ class Place:
     path: str
     system: fs.FileSystem = field(repr=False, compare=False)
 
-    def __truediv__(self, name: str) -> "Place":
+    def __truediv__(self, name: str) -> Place:
         return Place(f"{self.uri.rstrip('/')}/{name}", f"{self.path.rstrip('/')}/{name}", self.system)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        # A pickled file system does not load in every other version of Arrow.
-        return (_local, (self.uri, self.path)) if self.is_local else (Place, (self.uri, self.path, self.system))
 
     def __str__(self) -> str:
         return self.path if self.is_local else redact(self.uri)
@@ -35,7 +31,7 @@ class Place:
         return self.path.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Place":
+    def parent(self) -> Place:
         return Place(self.uri.rpartition("/")[0], self.path.rpartition("/")[0] or "/", self.system)
 
     @property
@@ -55,12 +51,12 @@ class Place:
         """A remote store tells only by a try."""
         return self.is_folder() and (not self.is_local or os.access(self.path, os.W_OK))
 
-    def children(self) -> list["Place"]:
+    def children(self) -> list[Place]:
         """What the folder holds, by name; nothing if there is no such folder."""
         found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return [self / name for name in sorted(item.base_name for item in found)]
 
-    def files_below(self) -> list[tuple["Place", int]]:
+    def files_below(self) -> list[tuple[Place, int]]:
         """Every file in the folder and its subfolders, by path, with its size."""
         found = self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=True))
         files = sorted((item.path.removeprefix(self.path).lstrip("/"), item.size) for item in found if item.is_file)
@@ -89,7 +85,7 @@ class Place:
         with self.create() as file:
             file.write(content)
 
-    def move_to(self, target: "Place") -> None:
+    def move_to(self, target: Place) -> None:
         """Move a file or folder to where nothing is. Object stores move a folder one file at a time."""
         target.parent.make_folder()
         if self.is_local or not self.is_folder():
@@ -113,10 +109,6 @@ class Place:
                 os.rmdir(self.path)
 
 
-def _local(uri: str, path: str) -> Place:
-    return Place(uri, path, fs.LocalFileSystem())
-
-
 def is_remote(location: str) -> bool:
     return re.match(r"(?!file:)[A-Za-z][A-Za-z0-9+.-]+:/", location) is not None
 
@@ -127,7 +119,7 @@ def locate(location: str) -> Place:
         raise UserError("A path is empty. Give a folder, file or URI.")
     if not is_remote(location):
         path = os.path.abspath(os.path.expanduser(re.sub(r"^file:(//|(?=/))", "", location)))
-        return _local(f"file://{path}", path)
+        return Place(f"file://{path}", path, fs.LocalFileSystem())
     try:
         system, path = fs.FileSystem.from_uri(re.sub(r"^s3[an]://", "s3://", location))
     except (pa.ArrowException, OSError) as error:

@@ -6,21 +6,19 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import groupby, islice
-from typing import Any, NamedTuple, TypeVar
+from itertools import islice
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, GroupedData, SparkSession
 
 from treegauge.errors import UserError
-from treegauge.session import arrow_batches, collect_arrow, cores, is_local
+from treegauge.session import arrow_batches, cores, is_local
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-
+_ANSWERS = "answer binary"
 _PARCELS, _PARCEL_BYTES = "to int, parcel binary", 1 << 20
 # About a second's work. A step is a tenth of a microsecond, such as one row's walk down one tree.
 LIGHT_STEPS = 10_000_000
@@ -31,7 +29,7 @@ ONE_TASK_STEPS = 32_000_000
 # Each task that walks a forest reads all of it, so it takes as many rows as fit in this.
 WALK_BYTES = 512 << 20
 
-Mapping = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
+type Mapping = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 # What each mapped frame was made from, and how.
 _MADE_FROM: WeakKeyDictionary[DataFrame, tuple[DataFrame, Mapping]] = WeakKeyDictionary()
 
@@ -40,6 +38,15 @@ _MADE_FROM: WeakKeyDictionary[DataFrame, tuple[DataFrame, Mapping]] = WeakKeyDic
 def _set_modules_aside(loaded: int) -> None:
     """Spark collects a worker's garbage after each task, and would spend 70 ms on the objects of Numba and pandas."""
     gc.freeze()
+
+
+def _settle() -> None:
+    """At the end of a task, so that the worker has less to do before the next."""
+    _set_modules_aside(len(sys.modules))
+    # Before each task, every importer that is kept would read its archive's index again.
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimporter):
+            del sys.path_importer_cache[path]
 
 
 def mapped(frame: DataFrame, work: Mapping, schema: Any) -> DataFrame:
@@ -51,11 +58,7 @@ def mapped(frame: DataFrame, work: Mapping, schema: Any) -> DataFrame:
         # Spark reuses a Python worker only if it read all its input.
         for _ in rest:
             pass
-        _set_modules_aside(len(sys.modules))
-        # Before each task, every importer that is kept would read its archive's index again.
-        for path, importer in list(sys.path_importer_cache.items()):
-            if isinstance(importer, zipimporter):
-                del sys.path_importer_cache[path]
+        _settle()
 
     made = frame.mapInArrow(run, schema)
     _MADE_FROM[made] = frame, work
@@ -71,22 +74,26 @@ def renamed(frame: DataFrame, names: list[str]) -> DataFrame:
     return made
 
 
-def each_partition(frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Answer]) -> list[Answer]:
+def each_partition[Answer](frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Answer]) -> list[Answer]:
     """The answers for the partitions, in no fixed order. A UserError in a task is raised here as it is."""
     if frame in _MADE_FROM:
         # Its batches need not go through the JVM, which would take them apart into rows and start another worker.
         source, earlier = _MADE_FROM[frame]
         return each_partition(source, lambda batches: work(iter(earlier(batches))))
 
-    def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        try:
-            answer: Any = work(batches)
-        except UserError as error:
-            answer = error
-        yield pa.record_batch([pa.array([pickle.dumps(answer)], pa.binary())], ["answer"])
+    return _answers(mapped(frame, lambda batches: _answer(lambda: work(batches)), _ANSWERS))
 
-    collected = collect_arrow(mapped(frame, run, "answer binary"))
-    answers = [pickle.loads(answer.as_buffer()) for answer in collected["answer"]]
+
+def _answer(work: Callable[[], object]) -> Iterator[pa.RecordBatch]:
+    try:
+        answer = work()
+    except UserError as error:
+        answer = error
+    yield pa.record_batch([pa.array([pickle.dumps(answer)], pa.binary())], ["answer"])
+
+
+def _answers(frame: DataFrame) -> list[Any]:
+    answers = [pickle.loads(answer.as_buffer()) for answer in frame.toArrow()["answer"]]
     if errors := [answer for answer in answers if isinstance(answer, UserError)]:
         raise min(errors, key=str)
     return answers
@@ -101,7 +108,7 @@ def fits_one_task(steps: float) -> bool:
     return steps <= ONE_TASK_STEPS
 
 
-def fan_out(
+def fan_out[Item, Answer](
     spark: SparkSession, work: Callable[[Item], Answer], items: Sequence[Item], steps: float = math.inf
 ) -> list[Answer]:
     """One task for each item, unless their `steps` in all are light. The answers are in the items' order."""
@@ -115,7 +122,7 @@ def fan_out(
     return [answers[number] for number in range(len(items))]
 
 
-def generate(
+def generate[Item](
     spark: SparkSession, make: Callable[[Item], Iterable[pa.RecordBatch]], items: Sequence[Item], schema: Any
 ) -> DataFrame:
     """A DataFrame with one partition for each item, which holds the batches made from it."""
@@ -135,7 +142,7 @@ class Leg(NamedTuple):
     addresses: int
 
 
-def relay(
+def relay[Answer](
     spark: SparkSession,
     starts: int,
     legs: Sequence[Leg],
@@ -153,24 +160,29 @@ def relay(
             arrived = _by_address(pa.concat_tables([leg.work(*one) for one in arrived]))
         return {address: finish(iter([rows])) for address, rows in arrived}
 
-    def onward(leg: Leg, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for address, parcels in _unwrapped(batches):
-            yield from _wrapped(leg.work(address, pa.concat_tables(parcels)))
+    def onward(groups: GroupedData, work: Callable[[int, Iterator[pa.Table]], Any], schema: str) -> DataFrame:
+        # Spark tells from these annotations that it may hand a group over batch by batch.
+        def run(key: tuple[pa.Scalar, ...], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            parcels = (parcel.as_buffer() for batch in batches for parcel in batch["parcel"])
+            yield from work(key[0].as_py(), (pa.ipc.open_stream(parcel).read_all() for parcel in parcels))
+            _settle()
 
-    def delivered(frame: DataFrame, leg: Leg) -> DataFrame:
-        # Addresses are hashed to partitions, so a few of them need spare partitions to stay apart.
-        parts = min(3 * leg.addresses, leg.addresses // 2 + 4 * cores(spark))
-        return frame.repartition(parts, "to").sortWithinPartitions("to")
+        return groups.applyInArrow(run, schema)
+
+    def passed_on(leg: Leg, address: int, parcels: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
+        return _wrapped(leg.work(address, pa.concat_tables(parcels)))
+
+    def delivered(frame: DataFrame, leg: Leg) -> GroupedData:
+        return frame.repartitionById(leg.addresses, "to").groupBy("to")
 
     if fits_one_task(steps):
         return fan_out(spark, alone, [None], steps)[0]
     first = legs[0]
-    frame = delivered(generate(spark, lambda at: _wrapped(first.work(at, None)), range(starts), _PARCELS), first)
+    groups = delivered(generate(spark, lambda at: _wrapped(first.work(at, None)), range(starts), _PARCELS), first)
     for leg in legs[1:]:
-        frame = delivered(mapped(frame, partial(onward, leg), _PARCELS), leg)
+        groups = delivered(onward(groups, partial(passed_on, leg), _PARCELS), leg)
     with arrow_batches(spark, _PARCEL_BYTES // 8):
-        answers = each_partition(frame, lambda batches: [(at, finish(own)) for at, own in _unwrapped(batches)])
-    return dict(pair for pairs in answers for pair in pairs)
+        return dict(_answers(onward(groups, lambda at, own: _answer(lambda: (at, finish(own))), _ANSWERS)))
 
 
 def _by_address(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
@@ -194,12 +206,6 @@ def _wrapped(rows: pa.Table) -> Iterator[pa.RecordBatch]:
     while some := list(islice(made, 16)):
         addresses, contents = zip(*some, strict=True)
         yield pa.record_batch([pa.array(addresses, pa.int32()), pa.array(contents, pa.binary())], ["to", "parcel"])
-
-
-def _unwrapped(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[pa.Table]]]:
-    parcels = (pair for batch in batches for pair in zip(batch["to"].to_pylist(), batch["parcel"], strict=True))
-    for address, own in groupby(parcels, lambda pair: pair[0]):
-        yield address, (pa.ipc.open_stream(parcel.as_buffer()).read_all() for _, parcel in own)
 
 
 def give_back_memory() -> None:

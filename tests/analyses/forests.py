@@ -44,4 +44,4 @@ def assert_same_runs(one, other):
     for name in set(one.tables) - {"runs"}:
         pd.testing.assert_frame_equal(table_of(one, name), table_of(other, name), rtol=1e-9, atol=1e-12)
     for own, twin in zip(one.model.trees(), other.model.trees(), strict=True):
-        assert all(map(np.array_equal, own, twin))
+        assert all(map(np.array_equal, own, twin, strict=True))

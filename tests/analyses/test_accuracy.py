@@ -14,7 +14,7 @@ from treegauge.inputs.cases import select_cases
 from treegauge.inputs.columns import Columns
 from treegauge.inputs.sources import Source
 from treegauge.progress import Progress
-from treegauge.session import collect_arrow, frame_from_arrow
+from treegauge.session import frame_from_arrow
 from treegauge.settings.jobs import ForestSettings
 from treegauge.storage import locate
 
@@ -30,7 +30,7 @@ def judged(spark, tmp_path):
         carried = {name: name for name in rows if name.startswith(("pr", "validation"))}
         cases = select_cases(Columns(source), job.progress, settings, carried=carried)
         tables = concatenate(judge(job, cases.frame, cases, settings, validations, stakes=stakes), {})
-        return {name: (t if isinstance(t, pa.Table) else collect_arrow(t)).to_pandas() for name, t in tables.items()}
+        return {name: (t if isinstance(t, pa.Table) else t.toArrow()).to_pandas() for name, t in tables.items()}
 
     return judged
 

@@ -6,7 +6,6 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -30,8 +29,6 @@ from .support import (
 
 pytestmark = pytest.mark.cluster
 
-# The oldest libraries that pyproject.toml allows, as an older platform has them.
-OLD = ["pyspark[connect]==3.5.*", "pandas==2.1.*", "pyarrow==16.*", "numpy==1.26.*", "numba==0.61.*", "setuptools"]
 READ_ONLY_PYTHON = """#!/bin/sh
 here=$(cd "$(dirname "$0")/.." && pwd -P)
 exec unshare --map-root-user --mount sh -c '
@@ -44,13 +41,6 @@ def install(folder, *requirements):
     run([BIN / "uv", "venv", "--python", sys.executable, "--no-project", folder], folder.parent)
     run([BIN / "uv", "pip", "install", "--python", folder / "bin/python", *requirements], folder.parent)
     return folder / "bin"
-
-
-@pytest.fixture(scope="module")
-def old_platform(repository, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("old") / "env"
-    yield install(folder, f"treegauge @ git+{repository.as_uri()}", *OLD)
-    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="module")
@@ -127,22 +117,14 @@ def test_ctrl_c_stops_the_connect_servers_tasks(reference, connect_server, tmp_p
     assert not (tmp_path / "out").exists()
 
 
-def test_spark_3_5_installed_from_a_git_url(reference, repository, old_platform, tmp_path):
-    env = environment(old_platform)
+def test_installed_from_a_git_url(reference, repository, tmp_path):
+    env = environment(install(tmp_path / "env", f"treegauge @ git+{repository.as_uri()}"))
     assert run(["treegauge", "--version"], tmp_path, env)[0].startswith("treegauge ")
     run(["python", repository / "drive.py", every_job(reference.data, tmp_path / "out")], tmp_path, env)
     assert_same(tmp_path / "out", reference.out)
-    assert "Spark 3.5." in (tmp_path / "out/files/forest/report.html").read_text()
+    assert "Spark 4." in (tmp_path / "out/files/forest/report.html").read_text()
     assert "report.html" in run(["treegauge", "report", "out"], tmp_path, env)[0]
-
-
-def test_a_spark_3_5_client_on_connect(reference, repository, connect_server, tmp_path):
-    servers = [f"{name}=={version(name)}" for name in ("numpy", "pandas", "pyarrow")]
-    client = install(tmp_path / "env", repository, "pyspark[connect]==3.5.*", "setuptools", *servers)
-    commands = every_job(reference.data, tmp_path / "out", "--remote", connect_server)
-    run(["python", repository / "drive.py", commands], tmp_path, environment(client))
     shutil.rmtree(tmp_path / "env")
-    assert_same(tmp_path / "out", reference.out)
 
 
 def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, own_mounts, tmp_path):

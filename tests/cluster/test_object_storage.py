@@ -21,7 +21,7 @@ import json, sys
 from treegauge.errors import UserError
 from treegauge.inputs.formats import columnar, text
 from treegauge.inputs.sources import open_source
-from treegauge.session import collect_arrow, open_session
+from treegauge.session import open_session
 from treegauge.settings.reading import Reading
 
 spark = open_session("local[2]", None, {"spark.driver.memory": "1g"})
@@ -30,7 +30,7 @@ for location in sys.argv[1:]:
         text.SMALL_BYTES = columnar.SMALL_BYTES
         try:
             source = open_source(spark, location, Reading())
-            print(json.dumps([source.name, collect_arrow(source.frame).sort_by("n").to_pydict()]))
+            print(json.dumps([source.name, source.frame.toArrow().sort_by("n").to_pydict()]))
         except UserError as error:
             print(json.dumps([str(error), None]))
 """

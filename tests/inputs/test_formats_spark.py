@@ -15,7 +15,6 @@ from pyarrow import orc, parquet
 from treegauge.errors import UserError
 from treegauge.inputs.formats import columnar, pieces, shipping, text
 from treegauge.inputs.sources import open_source
-from treegauge.session import collect_arrow
 from treegauge.settings.reading import Reading
 
 TABLE = pa.table(
@@ -35,7 +34,7 @@ def opened(spark, data, **options):
 
 
 def rows_of(source):
-    return sorted(collect_arrow(source.frame).to_pylist(), key=repr)
+    return sorted(source.frame.toArrow().to_pylist(), key=repr)
 
 
 def write_json_lines(table, path):
@@ -119,7 +118,7 @@ def test_pandas_dtypes(spark, monkeypatch, cells_in_a_plan):
         "NA": (["NA", "na"], ["NA", "na"]),
     }
     data = pd.DataFrame({name: given for name, (given, _) in columns.items()}).set_index(pd.Index([1, 2], name="key"))
-    found = collect_arrow(opened(spark, data).frame).sort_by("key").to_pydict()
+    found = opened(spark, data).frame.toArrow().sort_by("key").to_pydict()
     names = ["0", "a_b", *list(columns)[2:]]
     assert found == {"key": [1, 2]} | dict(zip(names, (expected for _, expected in columns.values()), strict=True))
 

@@ -22,7 +22,6 @@ from treegauge.models.foreign.mllib.trees import converted
 from treegauge.models.foreign.request import Request
 from treegauge.models.loading import open_model
 from treegauge.models.matching import input_sql
-from treegauge.session import collect_arrow
 from treegauge.storage import locate
 
 
@@ -137,7 +136,7 @@ def assert_converts(model, frame, tmp_path, column):
     pipeline = open_model(model, Request(table), None)
     spread, predictors = pipeline.spread(table.frame)
     ours = converted(pipeline, predictors, lambda: locate(str(tmp_path)))
-    rows = collect_arrow(spread.selectExpr(*input_sql(Columns(Source(spread, "rows")), ours.predictors)))
+    rows = spread.selectExpr(*input_sql(Columns(Source(spread, "rows")), ours.predictors)).toArrow()
     found = ours.predict(carried_values(rows, dict(enumerate(ours.predictors))))
     expected = np.array(own(PipelineModel([*pipeline.stages, pipeline.final]), frame, column))
     assert_allclose(found, expected.reshape(found.shape), rtol=1e-12, atol=1e-14)

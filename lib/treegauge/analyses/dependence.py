@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pandas as pd
 
-from treegauge.analyses.job import Job
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.models.model import Model
 from treegauge.results.schemas import result_table
 from treegauge.session import cores
 from treegauge.tasks import fan_out, shares
+lazy from treegauge.analyses.job import Job
 
 SAMPLE_ROWS, MOST_POINTS = 1_000, 30
 _CELLS_AT_ONCE = 16_000_000

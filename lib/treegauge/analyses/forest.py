@@ -6,15 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+lazy import pandas as pd
 
 from treegauge.analyses.dependence import leading, partial_dependence
 from treegauge.analyses.forest_curve import curve_sizes, curve_sums, forest_curve
 from treegauge.analyses.groups import all_groups, named_groups
 from treegauge.analyses.growing.plan import Plan
-from treegauge.analyses.growing.prepare import Prepared, prepare
 from treegauge.analyses.growing.trees import grow_trees
-from treegauge.analyses.job import Job, Outcome
 from treegauge.analyses.measures.accuracy import judge
 from treegauge.analyses.permutation import Subject, Trial, permutation_importance
 from treegauge.analyses.predictions import shown_predictions, store_predictions, stored_predictions
@@ -26,8 +24,10 @@ from treegauge.kernels.growth.state import GINI, SQUARED, Rules
 from treegauge.models.ensemble import Ensemble
 from treegauge.models.scratch_trees import ScratchTrees
 from treegauge.results.schemas import result_table
-from treegauge.settings.jobs import ForestSettings
 from treegauge.tasks import WALK_BYTES, fan_out, task_count
+lazy from treegauge.analyses.growing.prepare import Prepared, prepare
+lazy from treegauge.analyses.job import Job, Outcome
+lazy from treegauge.settings.jobs import ForestSettings
 
 DEFAULT_BAG_LIMIT = 2_000_000
 _MOST_DRAWS_PER_ROW = 10

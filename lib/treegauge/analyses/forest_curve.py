@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
+lazy import pandas as pd
 
 from treegauge.analyses.predictions import likeliest
 from treegauge.inputs.staging.blocks import Rows

@@ -2,15 +2,15 @@
 
 import pyarrow.compute as pc
 
-from treegauge.analyses.job import Job, Outcome, Tables
 from treegauge.analyses.measures.nodes import node_tables
 from treegauge.analyses.measures.scores import score_tables
 from treegauge.errors import UserError, listed
-from treegauge.inputs.cases import Cases, select_cases
 from treegauge.inputs.classes import as_number, find_class
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.sql import label_sql
-from treegauge.settings.jobs import GainSettings
+lazy from treegauge.analyses.job import Job, Outcome, Tables
+lazy from treegauge.inputs.cases import Cases, select_cases
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.settings.jobs import GainSettings
 
 _OBVIOUS_EVENTS = {(0, 1), ("false", "true"), ("no", "yes")}
 

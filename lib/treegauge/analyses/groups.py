@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
+lazy import pandas as pd
 
-from treegauge.analyses.job import Job
 from treegauge.errors import UserError, suggestion
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.blocks import Blocks
-from treegauge.settings.shared import Permuting
 from treegauge.tasks import fan_out
+lazy from treegauge.analyses.job import Job
+lazy from treegauge.settings.shared import Permuting
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 20_000_000
 

@@ -3,40 +3,38 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from treegauge.analyses.dependence import leading, partial_dependence
 from treegauge.analyses.groups import all_groups, named_groups
-from treegauge.analyses.job import Job, Outcome
 from treegauge.analyses.measures.accuracy import judge
 from treegauge.analyses.permutation import Subject, Trial, permutation_importance
 from treegauge.analyses.predictions import shown_predictions, stored_predictions
 from treegauge.analyses.scoring import SCORED, block_rows, every_row, has_nodes, predict_blocks
 from treegauge.errors import UserError
-from treegauge.inputs.cases import Task, select_cases
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.staging.blocks import runs_holding
 from treegauge.inputs.staging.roles import Candidate, carried_sql, kept_columns
 from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.inputs.staging.stage import stage
 from treegauge.models.foreign.deferred import Deferred
 from treegauge.models.foreign.estimator import Estimator
-from treegauge.models.foreign.mllib.answering import answered
-from treegauge.models.foreign.mllib.pipeline import Pipeline
-from treegauge.models.foreign.mllib.trees import converted
 from treegauge.models.foreign.request import Request
-from treegauge.models.loading import open_model
 from treegauge.models.matching import class_labels, predictor_sql
 from treegauge.models.model import Model
-from treegauge.progress import Progress
 from treegauge.session import cores
 from treegauge.settings import limits
-from treegauge.settings.jobs import ImportanceSettings
 from treegauge.tasks import fan_out
-
-Found = TypeVar("Found")
+lazy from treegauge.analyses.job import Job, Outcome
+lazy from treegauge.inputs.cases import Task, select_cases
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.models.foreign.mllib.answering import answered
+lazy from treegauge.models.foreign.mllib.pipeline import Pipeline
+lazy from treegauge.models.foreign.mllib.trees import converted
+lazy from treegauge.models.loading import open_model
+lazy from treegauge.progress import Progress
+lazy from treegauge.settings.jobs import ImportanceSettings
 
 
 def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
@@ -106,14 +104,16 @@ def _from_mllib(job: Job, table: Columns, pipeline: Pipeline) -> tuple[Columns, 
     return table, stand_in, partial(answered, job.spark, pipeline, [len(parts) for parts in spread])
 
 
-def _asking(job: Job, model: Any, answer: Callable[[Any], Model] | None, step: Callable[[Job, Model], Found]) -> Found:
+def _asking[Found](
+    job: Job, model: Any, answer: Callable[[Any], Model] | None, step: Callable[[Job, Model], Found]
+) -> Found:
     """With a stand-in, the step runs twice: to gather its questions, and on their answers."""
     if answer is None:
         return step(job, model)
     model = replace(model, folder=job.work() / fresh_name("questions"))
     model.folder.make_folder()
     with job.progress.stage("Transforming the rows"):
-        step(replace(job, progress=Progress(job.spark, quiet=True)), model)
+        step(Job(job.spark, job.source, Progress(job.spark, quiet=True), job.work), model)
         model = answer(model)
     found = step(job, model)
     model.folder.delete()

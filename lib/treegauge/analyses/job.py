@@ -6,22 +6,21 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from treegauge.inputs.sources import Source
 from treegauge.models.model import Model
-from treegauge.progress import Progress
 from treegauge.storage import Place
+lazy from treegauge.inputs.sources import Source
+lazy from treegauge.progress import Progress
 
 # Without `run_id`. A table that can grow with the rows is a DataFrame; any other may be on the driver.
-Tables = dict[str, pa.Table | DataFrame]
+type Tables = dict[str, pa.Table | DataFrame]
 
 
-@dataclass(frozen=True)
 class Job:
-    spark: SparkSession
-    source: Source
-    progress: Progress
-    work: Callable[[], Place]
-    """The run's scratch folder, made at the first call. Executors can reach it. It lasts as long as the result."""
+    """Not a dataclass, which would make every worker import what its fields name."""
+
+    def __init__(self, spark: SparkSession, source: Source, progress: Progress, work: Callable[[], Place]) -> None:
+        """`work` gives the run's scratch folder, which executors can reach, and which lasts as long as the result."""
+        self.spark, self.source, self.progress, self.work = spark, source, progress, work
 
 
 @dataclass(frozen=True)

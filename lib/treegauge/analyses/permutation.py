@@ -6,15 +6,15 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+lazy import pandas as pd
 
-from treegauge.analyses.job import Job
 from treegauge.inputs.staging.blocks import Blocks, Rows, runs_holding
 from treegauge.kernels.draws import donors
 from treegauge.models.model import Model, Shuffle
 from treegauge.results.schemas import result_table
 from treegauge.tasks import WALK_BYTES, fan_out, shares, task_count
+lazy from treegauge.analyses.job import Job
 
 # Fewer rows where they are so wide that no task could hold them.
 SHUFFLED_TOGETHER, _CELLS_TOGETHER = 65_536, 500 * 65_536

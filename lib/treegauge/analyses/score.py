@@ -3,16 +3,16 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from treegauge.analyses.job import Job, Outcome
 from treegauge.analyses.predictions import answer_names, free_name
 from treegauge.analyses.scoring import has_nodes, predicted
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.staging.roles import kept_columns
-from treegauge.models.foreign.mllib.pipeline import Pipeline
 from treegauge.models.foreign.request import Request
-from treegauge.models.loading import open_model
-from treegauge.settings.jobs import ScoreSettings
 from treegauge.tasks import renamed
+lazy from treegauge.analyses.job import Job, Outcome
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.models.foreign.mllib.pipeline import Pipeline
+lazy from treegauge.models.loading import open_model
+lazy from treegauge.settings.jobs import ScoreSettings
 
 
 def run_score(job: Job, settings: ScoreSettings) -> Outcome:

@@ -10,7 +10,6 @@ from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
 from treegauge.analyses.predictions import answer_names, likeliest, store_predictions
 from treegauge.errors import UserError
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.predictors import carried_values
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.models.ensemble import Ensemble
@@ -18,6 +17,7 @@ from treegauge.models.foreign.estimator import Estimator, with_levels_of
 from treegauge.models.matching import input_sql
 from treegauge.models.model import Model
 from treegauge.tasks import gathered, mapped
+lazy from treegauge.inputs.columns import Columns
 
 SCORED = "scored"
 # A forest's trees stream past each block, so blocks are as large as a worker can comfortably hold.

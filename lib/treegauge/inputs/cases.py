@@ -13,14 +13,14 @@ from pyspark.sql.types import DataType
 from treegauge.errors import UserError, listed
 from treegauge.inputs.census import UNLABELLED, USABLE, Census, Facet
 from treegauge.inputs.classes import find_class, in_order
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.screening import Screening, no_test_rows, screen
 from treegauge.inputs.sql import key_sql, kind_of, label_sql, number_sql
-from treegauge.progress import Progress
 from treegauge.settings import limits
-from treegauge.settings.shared import Analysis
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.progress import Progress
+lazy from treegauge.settings.shared import Analysis
 
-Task = Literal["classification", "regression"]
+type Task = Literal["classification", "regression"]
 
 
 class Count(NamedTuple):

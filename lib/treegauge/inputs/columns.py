@@ -11,8 +11,8 @@ from pyspark.sql.types import BooleanType, DataType, DoubleType
 
 from treegauge.errors import UserError, suggestion
 from treegauge.inputs.formats.files import first_line
-from treegauge.inputs.sources import Source
 from treegauge.inputs.sql import Kind, key_sql, kind_of, label_sql, number_sql, sql_name
+lazy from treegauge.inputs.sources import Source
 
 # How Spark words a value that an expression cannot take.
 _BAD_VALUE = re.compile(

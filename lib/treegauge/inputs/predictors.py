@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # A date or timestamp is held as microseconds since 1970, UTC.
-Kind = Literal["number", "date", "timestamp", "level"]
+type Kind = Literal["number", "date", "timestamp", "level"]
 
 
 @dataclass(frozen=True)

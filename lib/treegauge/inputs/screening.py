@@ -10,9 +10,9 @@ from pyspark.sql.types import DataType
 
 from treegauge.errors import UserError, listed
 from treegauge.inputs.classes import as_number
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.sql import kind_of, label_sql, missing_sql, sql_name, sql_string
-from treegauge.settings.shared import Analysis
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.settings.shared import Analysis
 
 
 class Flaw(NamedTuple):

@@ -14,7 +14,7 @@ from treegauge.inputs.formats.pandas_frames import open_pandas
 from treegauge.inputs.formats.text import open_text
 from treegauge.inputs.formats.workbook import open_workbooks
 from treegauge.redaction import redact
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pyspark.sql import types
 
-Kind = Literal["number", "boolean", "text", "date", "timestamp", "other"]
+type Kind = Literal["number", "boolean", "text", "date", "timestamp", "other"]
 
 _KINDS: dict[Kind, tuple[type, ...]] = {
     "number": (types.NumericType,),

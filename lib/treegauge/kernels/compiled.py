@@ -49,7 +49,9 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False, no_cfunc_wrapper=True)
 
 
-_CALLED_BY_KERNELS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_CALLED_BY_KERNELS = frozendict(
+    {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+)
 
 
 def step(function: Callable[..., Any]) -> Any:

@@ -73,7 +73,7 @@ class Ensemble(Model):
         """`edges`, held in memory."""
         return list(self.edges)
 
-    def for_codes(self) -> "Ensemble":
+    def for_codes(self) -> Ensemble:
         """A light copy to send to tasks that give it uint16 codes in place of values."""
         return replace(self, edges=())
 

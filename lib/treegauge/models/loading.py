@@ -14,7 +14,7 @@ from treegauge.models.foreign.request import Request
 from treegauge.models.model import Model
 from treegauge.storage import Place, locate
 
-Opened = Model | pipeline.Pipeline
+type Opened = Model | pipeline.Pipeline
 
 _KNOWN = "a model that treegauge or MLlib saved, an XGBoost JSON or UBJ file, or a LightGBM text file"
 # A pickle, or one of the ways in which joblib compresses one.

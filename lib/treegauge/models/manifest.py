@@ -54,7 +54,7 @@ class Manifest(BaseModel, defer_build=True):
     def from_bytes(cls, content: bytes) -> Self:
         try:
             record = json.loads(content)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise Damaged(f"{FILE} is cut short, or is not JSON") from None
         if not isinstance(record, dict) or record.get("format") != FORMAT:
             raise UserError(

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from treegauge.errors import UserError, listed, suggestion
 from treegauge.inputs.classes import as_number, find_class
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.predictors import Predictor, carried_predictors
-from treegauge.progress import Progress
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.progress import Progress
 
-_FITS = {"number": ("number", "boolean"), "date": ("date", "timestamp"), "timestamp": ("date", "timestamp")}
+_FITS = frozendict({"number": ("number", "boolean"), "date": ("date", "timestamp"), "timestamp": ("date", "timestamp")})
 
 
 def needed_column(table: Columns, name: str) -> str:

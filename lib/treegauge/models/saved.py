@@ -145,7 +145,7 @@ def _read_table(folder: Place, manifest: Manifest, name: str, schema: pa.Schema)
     with _check_file(folder, name, manifest.stamp(name)).open() as file:
         try:
             table = pq.ParquetFile(file).read()
-        except (pa.ArrowException, OSError):
+        except pa.ArrowException, OSError:
             raise Damaged(f"{name} is not sound Parquet") from None
     require(table.schema == schema, f"{name} has other columns")
     return [column.to_numpy().copy() for column in table.columns]

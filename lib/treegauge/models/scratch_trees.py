@@ -21,7 +21,7 @@ class ScratchTrees:
     count: int
 
     @classmethod
-    def write(cls, folder: Place, trees: Iterable[Tree]) -> "ScratchTrees":
+    def write(cls, folder: Place, trees: Iterable[Tree]) -> ScratchTrees:
         file, count = folder / fresh_name("trees"), 0
         with file.create() as stream:
             for tree in trees:
@@ -41,4 +41,4 @@ class ScratchTrees:
         with self.file.open() as stream:
             for _ in range(self.count):
                 nodes, _, *others, outputs = read(len(_TYPES) + 1, np.int64)
-                yield Tree(*map(read, (nodes, (nodes, outputs), *others), _TYPES))
+                yield Tree(*map(read, (nodes, (nodes, outputs), *others), _TYPES, strict=True))

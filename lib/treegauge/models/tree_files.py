@@ -11,7 +11,7 @@ from treegauge.kernels.flat import MISSING_LEFT, REVERSED, SUBSET, Tree
 from treegauge.models.manifest import Damaged, require
 from treegauge.storage import Place
 
-_FLAGS = {"missing_left": MISSING_LEFT, "on_levels": SUBSET, "reversed": REVERSED}
+_FLAGS = frozendict({"missing_left": MISSING_LEFT, "on_levels": SUBSET, "reversed": REVERSED})
 _NUMBERS = ("tree", "split", "left_child", "predictor", "cut", "surrogate")
 _LEVELS = pa.schema([pa.field(n, pa.int32(), False) for n in ("tree", "split", "level")]).append(
     pa.field("goes_left", pa.bool_(), False)
@@ -99,7 +99,7 @@ def _trees(splits: pa.NativeFile, levels: pa.NativeFile, count: int, shape: Shap
             tables = (file.read_row_group(group, file.schema_arrow.names[1:], use_threads=False) for file in files)
             rows, of_levels = ({name: table[name].to_numpy() for name in table.column_names} for table in tables)
             yield _tree(rows, of_levels, shape)
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise Damaged("a file of trees is not sound Parquet") from None
 
 

@@ -4,11 +4,12 @@ from collections import defaultdict
 from typing import Any
 
 import pyarrow.compute as pc
+lazy from pyspark.sql import functions
 
 from treegauge.render.run import Row, Run, fetch, is_spark
 
 # Curves by (event, validation, segment value).
-Curves = dict[tuple[str, str, str | None], list[Row]]
+type Curves = dict[tuple[str, str, str | None], list[Row]]
 
 
 def load_curves(
@@ -20,8 +21,6 @@ def load_curves(
     source = run.tables["gain"]
     field: Any
     if is_spark(source):
-        from pyspark.sql import functions
-
         field, floor, is_null = functions.col, functions.floor, functions.isnull
     else:
         field, floor, is_null = pc.field, pc.floor, pc.is_null

@@ -14,7 +14,7 @@ from treegauge.results.reader import read_folder
 from treegauge.results.schemas import SCHEMAS, VALIDATIONS
 from treegauge.storage import Place
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 # By name: an Arrow table, a Spark DataFrame, or the Place of a folder of Parquet files.
 Tables = Mapping[str, Any]
 Figures = dict[tuple[str, str | None, str], float | None]
@@ -29,11 +29,7 @@ def fetch(source: Any, where: Any = None) -> pa.Table:
     if isinstance(source, Place):
         return read_folder(source, where)
     chosen = source if where is None else source.filter(where)
-    if not is_spark(source):
-        return chosen
-    from treegauge.session import collect_arrow
-
-    return collect_arrow(chosen)
+    return chosen.toArrow() if is_spark(source) else chosen
 
 
 def in_headline_order(rows: Iterable[Row]) -> list[str]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from treegauge.errors import UserError
 from treegauge.results.schemas import headline_validation
 from treegauge.settings.conditions import Condition
-from treegauge.settings.shared import Analysis
+lazy from treegauge.settings.shared import Analysis
 
 _OF_NUMBERS = {"r2", "mse", "rmse", "mad", "mape"}
 _OF_ANY_RESPONSE = {"cases", "unlabelled_cases", "leaves"}

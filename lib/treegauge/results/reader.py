@@ -56,7 +56,7 @@ def read_across_runs(
     def read(run_id: str) -> list[dict[str, Any]]:
         try:
             return list(read_folder(table_folder(output, table, run_id), where).to_pylist())
-        except (OSError, pa.ArrowException):
+        except OSError, pa.ArrowException:
             return []
 
     # On an object store nearly all the time is spent waiting.

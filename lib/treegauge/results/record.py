@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from treegauge.redaction import HIDDEN, redact
 from treegauge.results.schemas import FORMAT_VERSION, SCHEMAS
-from treegauge.settings.shared import Analysis
 from treegauge.version import __version__
+lazy from treegauge.settings.shared import Analysis
 
 
 def new_run_id() -> str:

@@ -1,8 +1,8 @@
 """The columns and types of every result table. Users' queries depend on them."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+lazy import pandas as pd
 
 FORMAT_VERSION = 1
 
@@ -17,52 +17,54 @@ SCOPE = ["segment_column", "segment_value", "validation"]
 _CURVE = (" ".join([*SCOPE, "event"]), TEXT)
 
 # The writer puts `run_id` in front of each.
-SCHEMAS = {
-    "runs": _table(
-        ("job source response", TEXT),
-        ("rows_read rows_used seed", WHOLE),
-        ("settings tags notes", TEXT),
-        ("started_at finished_at", TIME),
-        ("version spark_version", TEXT),
-        ("format_version", WHOLE),
-    ),
-    "gain": _table(
-        _CURVE,
-        ("point_number", WHOLE),
-        ("threshold", NUMBER),
-        ("nodes", TEXT),
-        ("cases events true_positives false_negatives false_positives true_negatives", NUMBER),
-        ("data_pct cum_data_pct gain_pct false_positive_pct lift cum_lift", NUMBER),
-    ),
-    "gain_quantiles": _table(
-        _CURVE,
-        ("quantile_number", WHOLE),
-        ("threshold cases events mean_probability cum_data_pct gain_pct lift cum_lift", NUMBER),
-    ),
-    "metrics": _table(_CURVE, ("metric", TEXT), ("estimate", NUMBER)),
-    "importance": _table(
-        ("validation method predictor", TEXT),
-        ("importance relative_importance raw_importance std_error", NUMBER),
-        ("importance_rank", WHOLE),
-    ),
-    "dependence": _table(
-        ("predictor event", TEXT), ("predictor_value", NUMBER), ("predictor_level", TEXT), ("prediction", NUMBER)
-    ),
-    "confusion": _table(("validation actual predicted", TEXT), ("cases", NUMBER)),
-    "forest_curve": _table(("validation", TEXT), ("trees", WHOLE), ("metric", TEXT), ("estimate", NUMBER)),
-    "residuals": _table(("validation", TEXT), ("data_pct cases mse_pct mad_pct", NUMBER)),
-    "nodes": _table(
-        ("node_id parent_id terminal_node", TEXT),
-        ("depth", WHOLE),
-        ("condition rule", TEXT),
-        ("cases prediction std_dev", NUMBER),
-        ("predicted_class", TEXT),
-    ),
-    "node_classes": _table(("validation node_id class_label", TEXT), ("cases probability", NUMBER)),
-    "pruning": _table(
-        ("leaves", WHOLE), ("complexity training_cost validation_cost std_error", NUMBER), ("chosen", pa.bool_())
-    ),
-}
+SCHEMAS = frozendict(
+    {
+        "runs": _table(
+            ("job source response", TEXT),
+            ("rows_read rows_used seed", WHOLE),
+            ("settings tags notes", TEXT),
+            ("started_at finished_at", TIME),
+            ("version spark_version", TEXT),
+            ("format_version", WHOLE),
+        ),
+        "gain": _table(
+            _CURVE,
+            ("point_number", WHOLE),
+            ("threshold", NUMBER),
+            ("nodes", TEXT),
+            ("cases events true_positives false_negatives false_positives true_negatives", NUMBER),
+            ("data_pct cum_data_pct gain_pct false_positive_pct lift cum_lift", NUMBER),
+        ),
+        "gain_quantiles": _table(
+            _CURVE,
+            ("quantile_number", WHOLE),
+            ("threshold cases events mean_probability cum_data_pct gain_pct lift cum_lift", NUMBER),
+        ),
+        "metrics": _table(_CURVE, ("metric", TEXT), ("estimate", NUMBER)),
+        "importance": _table(
+            ("validation method predictor", TEXT),
+            ("importance relative_importance raw_importance std_error", NUMBER),
+            ("importance_rank", WHOLE),
+        ),
+        "dependence": _table(
+            ("predictor event", TEXT), ("predictor_value", NUMBER), ("predictor_level", TEXT), ("prediction", NUMBER)
+        ),
+        "confusion": _table(("validation actual predicted", TEXT), ("cases", NUMBER)),
+        "forest_curve": _table(("validation", TEXT), ("trees", WHOLE), ("metric", TEXT), ("estimate", NUMBER)),
+        "residuals": _table(("validation", TEXT), ("data_pct cases mse_pct mad_pct", NUMBER)),
+        "nodes": _table(
+            ("node_id parent_id terminal_node", TEXT),
+            ("depth", WHOLE),
+            ("condition rule", TEXT),
+            ("cases prediction std_dev", NUMBER),
+            ("predicted_class", TEXT),
+        ),
+        "node_classes": _table(("validation node_id class_label", TEXT), ("cases probability", NUMBER)),
+        "pruning": _table(
+            ("leaves", WHOLE), ("complexity training_cost validation_cost std_error", NUMBER), ("chosen", pa.bool_())
+        ),
+    }
+)
 
 # A run's headline figures come from the first of these that it has.
 VALIDATIONS = ("test_as_trained", "test", "kfold", "oob", "scored", "training")

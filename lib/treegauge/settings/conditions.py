@@ -11,15 +11,17 @@ METRICS = (
     *("r2", "mse", "rmse", "mad", "mape", "misclassification_rate", "relative_cost", "leaves"),
     *("cases", "events", "unlabelled_cases"),
 )
-_COMPARISONS = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "=": operator.eq,
-}
+_COMPARISONS = frozendict(
+    {
+        "<=": operator.le,
+        ">=": operator.ge,
+        "==": operator.eq,
+        "!=": operator.ne,
+        "<": operator.lt,
+        ">": operator.gt,
+        "=": operator.eq,
+    }
+)
 _FORM = re.compile(
     rf"\s*(each:)?\s*(\w+)\s*({'|'.join(_COMPARISONS)})\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*"
 )
@@ -33,7 +35,7 @@ class Condition:
     bound: float
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str) -> Condition:
         match = _FORM.fullmatch(text)
         if not match:
             raise ValueError(f"cannot read {text!r}; write it like 'auc<0.7' or 'each:auc<0.7'")

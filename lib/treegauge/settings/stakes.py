@@ -16,7 +16,7 @@ _split: Any = pairs(at_last_equals=True).func
 def _number(value: Any, remedy: str) -> float:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     if not math.isfinite(number):
         raise ValueError(f"{value!r} is not a number. {remedy}")

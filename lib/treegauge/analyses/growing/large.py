@@ -7,7 +7,6 @@ fits is finished in one task. A leaf that still does not fit is sampled in the n
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from pyspark.sql import SparkSession
@@ -21,8 +20,6 @@ from treegauge.kernels.growth.state import ABSOLUTE
 from treegauge.session import cores
 from treegauge.storage import Place
 from treegauge.tasks import Leg, fan_out, give_back_memory, relay, shares
-
-Answer = TypeVar("Answer")
 
 _SENT_BYTES, _ROUTED_ROWS = 128 << 20, 2_000_000
 _ROWS_AT_ONCE = 50_000_000
@@ -38,7 +35,7 @@ class _Top:
     finished: dict[int, Grown | str] = field(default_factory=dict)
 
 
-def grow_large_trees(
+def grow_large_trees[Answer](
     spark: SparkSession,
     plan: Plan,
     trees: Sequence[int],
@@ -125,7 +122,7 @@ def _factors(plan: Plan, tree: int) -> np.ndarray | None:
     return None if plan.class_factors is None else plan.class_factors[tree]
 
 
-def _assemble(
+def _assemble[Answer](
     plan: Plan, folder: Place, finish: Callable[[Iterator[tuple[int, Grown]]], Answer], item: tuple[int, _Top]
 ) -> Answer:
     tree, top = item

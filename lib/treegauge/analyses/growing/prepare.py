@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from treegauge.analyses.job import Job
-from treegauge.inputs.cases import Cases, select_cases
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.inputs.staging.roles import candidates, carried_sql, kept_columns
 from treegauge.inputs.staging.stage import stage
 from treegauge.settings import limits
-from treegauge.settings.shared import Growing
+lazy from treegauge.analyses.job import Job
+lazy from treegauge.inputs.cases import Cases, select_cases
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.settings.shared import Growing
 
 
 class Prepared(NamedTuple):

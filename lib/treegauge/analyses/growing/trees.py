@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from treegauge.analyses.growing.large import grow_large_trees
 from treegauge.analyses.growing.plan import Plan
-from treegauge.analyses.job import Job
 from treegauge.kernels.growth.grower import Grown
 from treegauge.models.ensemble import STEPS_PER_TREE
 from treegauge.tasks import STEPS_PER_CELL, fan_out, shares, task_count
-
-Answer = TypeVar("Answer")
+lazy from treegauge.analyses.job import Job
 
 _TASK_STEPS = 30_000_000
 # A task holds a row's codes up to three times, and the grower's own arrays.
@@ -21,7 +18,7 @@ _TASK_BYTES, _BYTES_PER_CODE, _BYTES_PER_ROW = 1_250_000_000, 6, 120
 _TREE_BYTES = 1_250_000_000
 
 
-def grow_trees(
+def grow_trees[Answer](
     job: Job,
     plan: Plan,
     trees: Sequence[int],

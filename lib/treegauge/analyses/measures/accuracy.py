@@ -6,14 +6,14 @@ from functools import reduce
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from treegauge.analyses.job import Job, Tables
 from treegauge.analyses.measures.mistakes import Stakes
 from treegauge.analyses.measures.regression import regression_tables
 from treegauge.analyses.measures.scores import score_tables
-from treegauge.inputs.cases import Cases
 from treegauge.inputs.sql import sql_string
 from treegauge.session import frame_from_arrow
-from treegauge.settings.shared import Analysis
+lazy from treegauge.analyses.job import Job, Tables
+lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.settings.shared import Analysis
 
 
 def judge(

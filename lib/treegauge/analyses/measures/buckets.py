@@ -39,11 +39,11 @@ class Buckets:
         return np.searchsorted(self.first, slots, "right") - 1
 
     @classmethod
-    def single(cls, events: np.ndarray, curves: int) -> "Buckets":
+    def single(cls, events: np.ndarray, curves: int) -> Buckets:
         return cls(events, np.arange(curves + 1), np.full(curves, np.inf), np.array([0, curves]))
 
     @classmethod
-    def from_sample(cls, events: np.ndarray, curves: int, sample: Entries, per_bucket: int) -> "Buckets":
+    def from_sample(cls, events: np.ndarray, curves: int, sample: Entries, per_bucket: int) -> Buckets:
         """Buckets that hold about so many of the sample's entries."""
         shape = (len(sample.scopes), *sample.scores.shape)
         curve = (sample.scopes[:, None].astype(np.int64) * len(events) + np.arange(len(events))[:, None]).ravel()

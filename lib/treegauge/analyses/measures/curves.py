@@ -1,7 +1,6 @@
 """`gain`, `gain_quantiles` and `metrics`, all read off one table of thresholds."""
 
 import pickle
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -9,21 +8,21 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from treegauge.analyses.job import Job, Tables
 from treegauge.analyses.measures.parcels import Thresholds
 from treegauge.analyses.measures.points import Joining, Names, Points, gain_rows
 from treegauge.analyses.measures.sorting import Ranking, is_small, sort_curves
 from treegauge.analyses.measures.summaries import Parts, Summaries
 from treegauge.errors import UserError
-from treegauge.inputs.cases import Cases
 from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels import ranking as kernels
 from treegauge.results.schemas import SCHEMAS
 from treegauge.session import spark_schema
 from treegauge.settings import limits
-from treegauge.settings.shared import Analysis
 from treegauge.storage import Place
 from treegauge.tasks import generate
+lazy from treegauge.analyses.job import Job, Tables
+lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.settings.shared import Analysis
 
 POINTS_ON_DRIVER = 1_000_000
 
@@ -48,12 +47,9 @@ def check_size(cases: Cases, settings: Analysis, validations: int, events: int) 
         )
 
 
-@dataclass(frozen=True)
 class Curves:
-    job: Job
-    cases: Cases
-    settings: Analysis
-    names: Names
+    def __init__(self, job: Job, cases: Cases, settings: Analysis, names: Names) -> None:
+        self.job, self.cases, self.settings, self.names = job, cases, settings, names
 
     def tables(self, data: DataFrame | pa.Table, rows: int, ranking: Ranking) -> Tables:
         """Where the ranking has a tally, it is of `Mistakes`, which add their own metrics and `confusion`."""

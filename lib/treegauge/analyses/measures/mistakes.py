@@ -18,7 +18,7 @@ class Stakes(NamedTuple):
     """Actual × predicted."""
 
     @classmethod
-    def equal(cls, classes: int) -> "Stakes":
+    def equal(cls, classes: int) -> Stakes:
         return cls(np.full(classes, 1 / classes), 1 - np.eye(classes))
 
 
@@ -41,7 +41,7 @@ class Mistakes:
         actual: np.ndarray,
         predicted: np.ndarray,
         weights: np.ndarray | None,
-    ) -> "Mistakes":
+    ) -> Mistakes:
         """`scope` is slicings × rows. A row whose predicted class is -1 is passed over."""
         weights = (predicted >= 0) * (1.0 if weights is None else weights)
         predicted, validations = np.maximum(predicted, 0), len(scopes.validations)
@@ -57,7 +57,7 @@ class Mistakes:
         ]
         return cls(cells, np.reshape(sums, (3, len(scopes), classes)), stakes)
 
-    def __add__(self, other: "Mistakes") -> "Mistakes":
+    def __add__(self, other: Mistakes) -> Mistakes:
         return Mistakes(self.cells + other.cells, self.sums + other.sums, self.stakes)
 
     def metrics(self, scopes: Scopes) -> pa.Table:

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from treegauge.analyses.job import Job, Tables
 from treegauge.analyses.measures import sorting
 from treegauge.analyses.measures.buckets import Entries
 from treegauge.analyses.measures.curves import Curves, check_size
@@ -17,11 +16,11 @@ from treegauge.analyses.measures.mistakes import Mistakes, Stakes
 from treegauge.analyses.measures.points import Names
 from treegauge.analyses.measures.scopes import Scopes, places, weights_of
 from treegauge.analyses.measures.scores import class_places, too_many_nodes
-from treegauge.inputs.cases import Cases
 from treegauge.inputs.classes import in_order
-from treegauge.session import collect_arrow
 from treegauge.settings import limits
-from treegauge.settings.shared import Analysis
+lazy from treegauge.analyses.job import Job, Tables
+lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.settings.shared import Analysis
 
 _MOST_CELLS = 2_000_000
 _MOST_RATES = 20_000_000
@@ -104,7 +103,7 @@ def _cells(frame: DataFrame, keys: list[str], cases: Cases, most: int) -> pa.Tab
         exact = f"sum(CAST(weight * 1e{shift}D AS DECIMAL(38, {min(37 - digits - shift, 37)})))"
         weight += f" / 1e{shift}D"
     groups = frame.groupBy(*keys).agg(F.expr(f"{exact} AS exact"))
-    return collect_arrow(groups.selectExpr("*", f"{weight} AS weight").where("weight > 0").limit(most + 1))
+    return groups.selectExpr("*", f"{weight} AS weight").where("weight > 0").limit(most + 1).toArrow()
 
 
 def _is_test(table: pa.Table) -> np.ndarray:

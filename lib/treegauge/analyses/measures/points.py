@@ -24,7 +24,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.curves)
 
-    def merged(self, ends: np.ndarray, start: int = 0) -> "Points":
+    def merged(self, ends: np.ndarray, start: int = 0) -> Points:
         """The points at some places, each covering those since the one before it."""
         stop = ends[-1] + 1 if len(ends) else 0
         table = self.table[:, ends]
@@ -37,12 +37,12 @@ class Points:
             nodes = np.stack(np.divmod(np.unique(np.searchsorted(ends, point) << 32 | node), 1 << 32))
         return Points(self.curves[ends], table, self.kept[ends], nodes)
 
-    def tail(self) -> "Points":
+    def tail(self) -> Points:
         """What follows the last kept point, as one point or none."""
         start = np.flatnonzero(np.r_[True, self.kept])[-1]
         return self.merged(np.arange(start, len(self))[-1:], start)
 
-    def __add__(self, later: "Points") -> "Points":
+    def __add__(self, later: Points) -> Points:
         nodes = None
         if self.nodes is not None and later.nodes is not None:
             nodes = np.hstack([self.nodes, later.nodes + np.array([[len(self)], [0]])])

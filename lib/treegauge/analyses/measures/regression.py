@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from treegauge.analyses.job import Tables
 from treegauge.analyses.measures.buckets import Entries
 from treegauge.analyses.measures.parcels import Thresholds
 from treegauge.analyses.measures.scopes import Scopes, labelled_table, numbers, weights_of
 from treegauge.analyses.measures.scores import validation_places
 from treegauge.analyses.measures.sorting import Ranking, sort_curves
-from treegauge.inputs.cases import Cases
 from treegauge.kernels.ranking import slice_up
+lazy from treegauge.analyses.job import Tables
+lazy from treegauge.inputs.cases import Cases
 
 LARGEST_PCT = np.array([1, 2, 2.5, 3, 4, 5, 7.5, 10, 15])
 
@@ -34,7 +34,7 @@ class Errors:
     @classmethod
     def count(
         cls, scopes: int, scope: np.ndarray, y: np.ndarray, miss: np.ndarray, weights: np.ndarray, origin: float
-    ) -> "Errors":
+    ) -> Errors:
         place = scope.ravel().astype(np.intp)
         y, miss, weights = (np.tile(values, len(scope)) for values in (y, miss, weights))
 
@@ -48,7 +48,7 @@ class Errors:
         sums = np.stack([total(miss**2), total(miss), total(_share(miss, abs(y))), total(y != 0)])
         return cls(cases, mean, total((y - origin - mean[place]) ** 2), lowest, highest, sums)
 
-    def __add__(self, other: "Errors") -> "Errors":
+    def __add__(self, other: Errors) -> Errors:
         cases, gap = self.cases + other.cases, other.mean - self.mean
         share = _share(other.cases, cases)
         return Errors(

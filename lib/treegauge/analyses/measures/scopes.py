@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treegauge.inputs.cases import Cases
 from treegauge.results.schemas import SCHEMAS
+lazy from treegauge.inputs.cases import Cases
 
 
 def places(column: pa.ChunkedArray, labels: Sequence[str | None]) -> np.ndarray:

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from treegauge.analyses.job import Job, Tables
 from treegauge.analyses.measures.buckets import Entries
 from treegauge.analyses.measures.curves import Curves
 from treegauge.analyses.measures.mistakes import Mistakes, Stakes
@@ -14,11 +13,11 @@ from treegauge.analyses.measures.points import Names
 from treegauge.analyses.measures.scopes import Scopes, numbers, places, weights_of
 from treegauge.analyses.measures.sorting import Ranking, is_small
 from treegauge.errors import UserError
-from treegauge.inputs.cases import Cases
 from treegauge.inputs.classes import in_order
-from treegauge.session import collect_arrow
 from treegauge.settings import limits
-from treegauge.settings.shared import Analysis
+lazy from treegauge.analyses.job import Job, Tables
+lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.settings.shared import Analysis
 
 
 def score_tables(
@@ -57,7 +56,7 @@ def score_tables(
         return Entries(scope, numbers(table, columns), actual, weights, node, mistakes)
 
     ranking = Ranking(read, class_places(cases, scores), len(scopes), len(scores) * (1 + len(scopes.segments)))
-    data = collect_arrow(frame) if is_small(ranking, cases.rows_used) else frame
+    data = frame.toArrow() if is_small(ranking, cases.rows_used) else frame
     if "node" in frame.columns:
         nodes = _nodes(data)
     return Curves(job, cases, settings, Names(scopes, list(scores), nodes)).tables(data, cases.rows_used, ranking)
@@ -73,7 +72,7 @@ def class_places(cases: Cases, events: Sequence[str] | Mapping[str, str]) -> np.
 
 def _nodes(data: DataFrame | pa.Table) -> tuple[str, ...]:
     if not isinstance(data, pa.Table):
-        data = collect_arrow(data.select("node").distinct().limit(limits.NODES + 1))
+        data = data.select("node").distinct().limit(limits.NODES + 1).toArrow()
     nodes = data["node"].unique()
     if len(nodes) > limits.NODES:
         raise too_many_nodes()

@@ -5,7 +5,7 @@ import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,8 @@ from pyspark.sql import DataFrame
 
 from treegauge.analyses.measures.buckets import Buckets, Entries
 from treegauge.analyses.measures.parcels import Thresholds, pack, unpack
-from treegauge.session import arrow_batches, collect_arrow, cores
+from treegauge.session import arrow_batches, cores
 from treegauge.tasks import each_partition, gathered, mapped
-
-Answer = TypeVar("Answer")
 
 # These count entries, and size the work without changing any result.
 ON_DRIVER = 1_000_000
@@ -46,12 +44,12 @@ def is_small(ranking: Ranking, rows: int) -> bool:
     return rows * ranking.entries_per_row <= ON_DRIVER
 
 
-def sort_curves(
+def sort_curves[Answer](
     data: DataFrame | pa.Table, rows: int, ranking: Ranking, finish: Callable[[Thresholds], Answer]
 ) -> tuple[list[Answer], Any]:
     """What `finish` makes of each bucket, in their order, and the sum of the tallies. `rows` may be an estimate."""
     if isinstance(data, pa.Table) or is_small(ranking, rows):
-        entries = ranking.read(data if isinstance(data, pa.Table) else collect_arrow(data))
+        entries = ranking.read(data if isinstance(data, pa.Table) else data.toArrow())
         buckets = Buckets.single(ranking.events, ranking.curves)
         return [finish(unpack(list(pack(entries, buckets)), buckets, 0))], entries.tally
 
@@ -72,7 +70,7 @@ def sort_curves(
     at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
     sent = mapped(data, lambda part: _send(gathered(part, rows=at_once), ranking, buckets), "bucket int, parcel binary")
     with arrow_batches(data.sparkSession, len(data.columns)):
-        by_task = each_partition(sent.repartition(tasks, "bucket"), receive)
+        by_task = each_partition(sent.repartitionById(tasks, "bucket"), receive)
     answers = {bucket: answer for answers in by_task for bucket, answer in answers.items()}
     if not answers:
         return sort_curves(data.limit(0), 0, ranking, finish)
@@ -83,7 +81,7 @@ def sort_curves(
 def _buckets(data: DataFrame, rows: int, ranking: Ranking, per_bucket: int) -> Buckets:
     wanted = max(100 * rows / per_bucket, min(10_000, 200_000 / ranking.entries_per_row))
     fraction = min(wanted / rows, 1.0)
-    sample = ranking.read(collect_arrow(data.sample(fraction=fraction, seed=0)))
+    sample = ranking.read(data.sample(fraction=fraction, seed=0).toArrow())
     return Buckets.from_sample(ranking.events, ranking.curves, sample, math.ceil(per_bucket * fraction))
 
 

@@ -39,7 +39,7 @@ class Summaries:
     """1 where the event's scores are probabilities, else NaN."""
 
     @classmethod
-    def of(cls, buckets: Sequence[Parts], names: Names) -> "Summaries":
+    def of(cls, buckets: Sequence[Parts], names: Names) -> Summaries:
         count, ks = len(names.scopes) * len(names.events), SUMS.index("ks")
         own, sums = np.zeros((count, 2)), np.zeros((count, len(SUMS)))
         slices = np.zeros((count, *buckets[0].slices.shape[1:]))

@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+lazy import pandas as pd
 
 from treegauge.kernels.flat import Tree
 from treegauge.kernels.growth.state import GUIDE
 from treegauge.kernels.pruning import Prunings, cut_back
-from treegauge.progress import Progress
 from treegauge.results.schemas import result_table
-from treegauge.settings.jobs import TreeSettings
+lazy from treegauge.progress import Progress
+lazy from treegauge.settings.jobs import TreeSettings
 
 # The chosen tree goes to the driver, and each task that validates sends sums for every candidate and class.
 MOST_LEAVES = 250_000
@@ -41,7 +41,7 @@ class Candidates(NamedTuple):
     sequence_length: int
 
     @classmethod
-    def of(cls, tree: Tree, prunings: Prunings, classes: int, asked_leaves: int | None) -> "Candidates":
+    def of(cls, tree: Tree, prunings: Prunings, classes: int, asked_leaves: int | None) -> Candidates:
         step, complexity, leaves, cost = prunings
         largest = _first_within(leaves, asked_leaves)
         steps, most = np.arange(len(leaves)), min(_MOST_CANDIDATES, _MOST_SUMS // max(classes, 1))

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from treegauge.analyses.job import Job
 from treegauge.errors import UserError
-from treegauge.inputs.cases import Cases
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.growth.state import MISSING
-from treegauge.settings.jobs import TreeSettings
 from treegauge.tasks import STEPS_PER_CELL, fan_out, shares
+lazy from treegauge.analyses.job import Job
+lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.settings.jobs import TreeSettings
 
 _FOLDS, _FOLDS_UP_TO_ROWS, _TEST_FRACTION = 10, 5_000, 0.3
 _TASK_CELLS, _MOST_TASKS = 16_000_000, 256
@@ -54,7 +54,7 @@ class Parts:
     """For each predictor, whether none is."""
 
     @classmethod
-    def count(cls, job: Job, blocks: Blocks, cases: Cases) -> "Parts":
+    def count(cls, job: Job, blocks: Blocks, cases: Cases) -> Parts:
         folds = blocks.holdout.folds or len(cases.folds)
         unit = sum(count.weight for count in cases.counts.values()) / cases.rows_used
         # These sums reach the splits, so the order in which they are added follows the table and not the cluster.

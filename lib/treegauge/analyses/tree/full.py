@@ -63,7 +63,7 @@ class Full(NamedTuple):
     edges: list[np.ndarray]
 
     @classmethod
-    def of(cls, grown: Grown, pricing: Pricing, bins: StoredBins, is_of_fold: bool) -> "Full":
+    def of(cls, grown: Grown, pricing: Pricing, bins: StoredBins, is_of_fold: bool) -> Full:
         priced = pricing.price(grown)
         tree, edges = (_on_codes(grown, priced, bins), [np.empty(0)]) if is_of_fold else on_values(grown, priced, bins)
         return cls(tree, prune(tree.left, priced.cost), priced.labels, priced.losses, edges)
@@ -73,7 +73,7 @@ class Full(NamedTuple):
         return write_arrays(folder, [*self.tree, *self.prunings, self.labels, self.losses, *edges])
 
     @classmethod
-    def read(cls, folder: Place, name: str) -> "Full":
+    def read(cls, folder: Place, name: str) -> Full:
         arrays = read_arrays(folder, name)
         tree = Tree(*(next(arrays) for _ in Tree._fields))
         prunings = Prunings(*(next(arrays) for _ in Prunings._fields))

@@ -9,14 +9,14 @@ import numpy as np
 
 from treegauge.analyses.measures.mistakes import Stakes
 from treegauge.errors import UserError, listed
-from treegauge.inputs.cases import Cases
 from treegauge.inputs.classes import find_class
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import ABSOLUTE, ENTROPY, GINI, SQUARED, TWOING
-from treegauge.settings.jobs import TreeSettings
+lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.settings.jobs import TreeSettings
 
-_OF_CLASSES = {"gini": GINI, "entropy": ENTROPY, "twoing": TWOING, "probability": GINI}
-_OF_NUMBERS = {"squared": SQUARED, "absolute": ABSOLUTE}
+_OF_CLASSES = frozendict({"gini": GINI, "entropy": ENTROPY, "twoing": TWOING, "probability": GINI})
+_OF_NUMBERS = frozendict({"squared": SQUARED, "absolute": ABSOLUTE})
 # Past this, or in a range below its inverse, the fourth powers behind a standard error leave the doubles.
 _LARGEST_RESPONSE = 1e70
 
@@ -44,7 +44,7 @@ class Pricing:
     """Actual × predicted."""
 
     @classmethod
-    def of(cls, settings: TreeSettings, cases: Cases) -> "Pricing":
+    def of(cls, settings: TreeSettings, cases: Cases) -> Pricing:
         if cases.classes:
             if settings.criterion in _OF_NUMBERS:
                 raise UserError(

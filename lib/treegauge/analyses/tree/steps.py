@@ -6,9 +6,7 @@ from functools import partial
 import numpy as np
 
 from treegauge.analyses.growing.plan import Plan
-from treegauge.analyses.growing.prepare import Prepared, prepare
 from treegauge.analyses.growing.trees import grow_trees
-from treegauge.analyses.job import Job, Outcome, Tables
 from treegauge.analyses.measures.accuracy import concatenate, judge
 from treegauge.analyses.measures.nodes import node_tables
 from treegauge.analyses.predictions import shown_predictions, stored_predictions
@@ -24,7 +22,9 @@ from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import GUIDE, Rules
 from treegauge.models.ensemble import Ensemble, InMemory
 from treegauge.models.rules import terminal_numbers
-from treegauge.settings.jobs import TreeSettings
+lazy from treegauge.analyses.growing.prepare import Prepared, prepare
+lazy from treegauge.analyses.job import Job, Outcome, Tables
+lazy from treegauge.settings.jobs import TreeSettings
 
 # A guide whose nodes are their own children never stops the growth, and has surrogates found at every node.
 _ENDLESS_GUIDE = np.array([(1, -1)] * 3, GUIDE)

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+lazy import pandas as pd
 
 from treegauge.analyses.measures.scopes import labelled_table
 from treegauge.analyses.permutation import ranked
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.predictors import Predictor
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.pruning import parents
 from treegauge.kernels.shape import sum_upward
 from treegauge.models.ensemble import Ensemble
 from treegauge.models.rules import RuleWriter, conditions, preorder
-from treegauge.progress import Progress
 from treegauge.results.schemas import result_table
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.progress import Progress
 
 # A rule repeats its parent's, so the rules of a large or deep tree can outgrow Spark's parser, and then the driver.
 _LONGEST_FULL_RULE, _FULL_RULES, _ALL_RULES = 20_000, 8 << 20, 256 << 20

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from treegauge.analyses.job import Job
 from treegauge.analyses.predictions import store_predictions
 from treegauge.analyses.tree.candidates import Candidates, Validated
 from treegauge.analyses.tree.folds import Parts, held_out_of
@@ -19,8 +18,7 @@ from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.pruning import add_losses, parents
 from treegauge.models.ensemble import Ensemble
 from treegauge.tasks import STEPS_PER_CELL, fan_out, shares, task_count
-
-Answer = TypeVar("Answer")
+lazy from treegauge.analyses.job import Job
 
 _HELD_BYTES = 192 << 20
 
@@ -105,7 +103,7 @@ class Walks:
         row_bytes = 12 * len(self.blocks.predictors) + 24 * len(self.blocks.classes) + 120
         return sum(self.blocks.blocks[number].rows for number in numbers) * row_bytes // _HELD_BYTES + 1
 
-    def _spread(self, job: Job, work: Callable[[range], Answer]) -> list[Answer]:
+    def _spread[Answer](self, job: Job, work: Callable[[range], Answer]) -> list[Answer]:
         blocks, tasks = self.blocks, task_count(job.spark, self._pieces_in(range(len(self.blocks))), 1, most_rounds=4)
         steps = STEPS_PER_CELL * blocks.cells + blocks.row_count * len(self.trees) * max(len(blocks.classes), 1)
         return fan_out(job.spark, work, shares(len(blocks), tasks), steps)

@@ -8,6 +8,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 from pyspark.sql import DataFrame, SparkSession
+lazy from deltalake import DeltaTable
+lazy from deltalake.exceptions import DeltaError
+lazy from pyarrow import dataset, orc
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.files import SMALL_BYTES, SPARK_ERRORS, Files, first_line
@@ -54,9 +57,6 @@ def open_delta(spark: SparkSession, files: Files) -> DataFrame:
             )
     remedy = "Run Spark with the delta-spark package"
     with suppress(ImportError):
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError
-
         place = files.place or locate(re.sub(r"^file:/+", "/", files.spark_paths[0]))
         try:
             table = DeltaTable(place.path if place.is_local else place.uri)
@@ -71,16 +71,12 @@ def _misnamed_by_spark(files: Files) -> bool:
     """Spark cuts an ORC column's name short at a backtick."""
     if files.format != "orc" or (place := files.members[0].place) is None:
         return False
-    from pyarrow import orc
-
     with suppress(pa.ArrowException, OSError), place.open() as file:
         return any("`" in name for name in orc.ORCFile(file).schema.names)
     return False
 
 
 def _arrow_dataset(files: Files, system: fs.FileSystem) -> Any:
-    from pyarrow import dataset
-
     paths = [file.path for file in files.members]
     options = {"format": files.format, "filesystem": system}
     if files.partition_columns:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
+lazy from clevercsv import Detector
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.cells.spelling import BLANKS, shown
@@ -20,7 +21,7 @@ from treegauge.inputs.formats.pieces import CannotSplit, Piece, joined
 from treegauge.inputs.formats.rows import tables_of, without_totals
 from treegauge.settings.reading import Reading
 
-_QUOTING = {"double": ('"', ""), "single": ("'", ""), "backslash": ('"', "\\"), "none": ("", "")}
+_QUOTING = frozendict({"double": ('"', ""), "single": ("'", ""), "backslash": ('"', "\\"), "none": ("", "")})
 
 
 @dataclass(frozen=True)
@@ -133,8 +134,6 @@ def _well_quoted(record: list[str], dialect: dict[str, Any]) -> bool:
 
 
 def _dialect(start: str, file: str, reading: Reading, usual: str) -> tuple[str, str]:
-    from clevercsv import Detector
-
     declared = re.match(r'"?sep=(.)"?\s*[\r\n]', start)
     delimiter = reading.delimiter or (declared[1] if declared else None)
     lines = islice(io.StringIO(start[: 1 << 20], newline=None), max((reading.header_row or 1) - 1, 0), None)

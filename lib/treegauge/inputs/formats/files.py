@@ -24,14 +24,16 @@ _FEW_FILES, _FEW_VALUES = 200, 64_000_000
 # What Spark spends on a row itself.
 _VALUES_PER_ROW = 6
 
-_EXTENSIONS = {
-    "parquet": "parquet parq pq",
-    "orc": "orc",
-    "csv": "csv txt dat data psv",
-    "tsv": "tsv tab",
-    "jsonl": "jsonl ndjson json",
-    "xlsx": "xlsx xlsm xlsb xls ods",
-}
+_EXTENSIONS = frozendict(
+    {
+        "parquet": "parquet parq pq",
+        "orc": "orc",
+        "csv": "csv txt dat data psv",
+        "tsv": "tsv tab",
+        "jsonl": "jsonl ndjson json",
+        "xlsx": "xlsx xlsm xlsb xls ods",
+    }
+)
 _FORMATS = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions.split()}
 _COMPRESSED = re.compile(r"(?i)\.(gz|bz2|xz|zst|lz4|zip)$")
 _NO_CONNECTOR = re.compile(r"No FileSystem for scheme|ClassNotFoundException|NoClassDefFoundError")

@@ -10,9 +10,9 @@ from typing import Self
 from treegauge.errors import UserError, listed
 from treegauge.inputs.formats.cells.spelling import BLANKS
 from treegauge.inputs.formats.cells.survey import Survey
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
-Row = tuple[int | None, list[str]]
+type Row = tuple[int | None, list[str]]
 """A row's number in its file, where that is known, and its cells."""
 
 _TOP_ROWS = 100

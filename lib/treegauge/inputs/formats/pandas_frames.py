@@ -13,7 +13,7 @@ from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.header import distinct_names
 from treegauge.inputs.formats.shipping import for_spark, frame_of
 from treegauge.inputs.formats.typed import Opened
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 
 def open_pandas(spark: SparkSession, data: pd.DataFrame, reading: Reading) -> Opened:
@@ -55,7 +55,7 @@ def _as_arrow(values: Any) -> Any:
     try:
         column = pa.array(values, from_pandas=True)
         return None if values.dtype == "object" and isinstance(column.type, pa.BaseExtensionType) else for_spark(column)
-    except (pa.ArrowException, OverflowError, TypeError):
+    except pa.ArrowException, OverflowError, TypeError:
         return None
 
 

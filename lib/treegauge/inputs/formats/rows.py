@@ -12,7 +12,7 @@ from treegauge.errors import UserError
 from treegauge.inputs.formats.cells.spelling import BLANKS, shown
 from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.header import Header, Row
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 _CELLS_AT_ONCE = 1_000_000
 _TOTAL = re.compile(r"(?i)((grand |overall )?totals?|sum|summe|gesamt|totale|totaal|合計|合计|итого):?")

@@ -16,7 +16,7 @@ _PART_BYTES = 8 << 20
 
 
 def spark_type(kind: pa.DataType) -> pa.DataType:
-    """The nearest type that every Spark version takes from Arrow."""
+    """The nearest type that Spark takes from Arrow."""
     types = pa.types
     if types.is_dictionary(kind):
         return spark_type(kind.value_type)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+lazy from charset_normalizer import from_bytes
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats import pieces
@@ -18,12 +19,12 @@ from treegauge.inputs.formats.files import SMALL_BYTES, File, Files, compression
 from treegauge.inputs.formats.json_lines import JsonLines
 from treegauge.inputs.formats.shipping import map_batches, parts_in
 from treegauge.inputs.formats.typed import Opened, plan_for, typed_on_driver, with_partitions
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 _USUAL_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 gb18030 cp949"
 _OTHER_FORMATS = {b"PAR1": "parquet", b"ORC\n": "orc", b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 
-Batches = Iterator[pa.RecordBatch]
+type Batches = Iterator[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,6 @@ def _unpacked_name(path: str) -> str:
 
 
 def _encoding(content: bytes, survey: Survey) -> str:
-    from charset_normalizer import from_bytes
-
     whole_characters = content[: len(content) // 4 * 4] if b"\0" in content[:99] else content.rpartition(b"\n")[0]
     sample = whole_characters if len(content) >= SMALL_BYTES and whole_characters else content
     matches = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS.split(), threshold=math.inf, preemptive_behaviour=False)

@@ -11,7 +11,7 @@ from treegauge.inputs.formats.cells.decisions import decide
 from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.files import Files, partition_values
 from treegauge.inputs.formats.shipping import frame_of
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 
 class Opened(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
+lazy from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from treegauge.errors import UserError, suggestion
 from treegauge.inputs.formats.cells.spelling import cell_text
@@ -14,7 +15,7 @@ from treegauge.inputs.formats.header import Header, split_top
 from treegauge.inputs.formats.pieces import contents
 from treegauge.inputs.formats.rows import tables_of, without_totals
 from treegauge.inputs.formats.typed import Opened, typed_on_driver, with_partitions
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 
 def open_workbooks(spark: SparkSession, files: Files, reading: Reading) -> Opened:
@@ -36,8 +37,6 @@ def open_workbooks(spark: SparkSession, files: Files, reading: Reading) -> Opene
 
 
 def _sheet_cells(content: bytes, name: str, reading: Reading, survey: Survey) -> list[list[Any]]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]

@@ -42,7 +42,7 @@ class StoredBins:
 
     def read(self, name: str) -> list[Bins]:
         points, ends, exact = read_arrays(self.folder, name)
-        return list(map(Bins, np.split(points, ends[:-1]), exact))
+        return list(map(Bins, np.split(points, ends[:-1]), exact, strict=True))
 
     def __iter__(self) -> Iterator[Bins]:
         return (bins for _, name in self.files for bins in self.read(name))

@@ -31,10 +31,10 @@ class Rows(NamedTuple):
     """The place of a training row's fold, or -1."""
 
     @staticmethod
-    def joined(pieces: Iterable["Rows"]) -> "Rows":
+    def joined(pieces: Iterable[Rows]) -> Rows:
         return Rows(*map(np.concatenate, zip(*pieces, strict=True)))
 
-    def where(self, chosen: np.ndarray | slice) -> "Rows":
+    def where(self, chosen: np.ndarray | slice) -> Rows:
         return Rows(*(column[chosen] for column in self))
 
 
@@ -67,7 +67,7 @@ class Blocks:
     def cells(self) -> int:
         return self.row_count * len(self.predictors)
 
-    def drawing(self, test_fraction: float | None = None, folds: int | None = None) -> "Blocks":
+    def drawing(self, test_fraction: float | None = None, folds: int | None = None) -> Blocks:
         """The same rows, with a test set, folds of the training rows or both drawn among them."""
         return replace(self, holdout=self.holdout.drawing(test_fraction, folds))
 
@@ -138,7 +138,7 @@ class Blocks:
         return joined
 
 
-def runs_holding(counts: Sequence[int], size: int) -> list[range]:
+def runs_holding(counts: Sequence[int] | np.ndarray, size: int) -> list[range]:
     """The blocks in runs that hold about `size` of the counted rows each, and at most that unless one block does."""
     total = int(np.sum(counts))
     runs = max(-(-total // size), 1)

@@ -21,7 +21,7 @@ class Holdout:
     test_fraction: float | None = None
     folds: int | None = None
 
-    def drawing(self, test_fraction: float | None, folds: int | None) -> "Holdout":
+    def drawing(self, test_fraction: float | None, folds: int | None) -> Holdout:
         drawn = replace(self, test_fraction=test_fraction, folds=folds)
         units, word = (len(self.groups), "--together groups") if self.groups else (int(self.counts.sum()), "rows")
         tests = int(drawn._tests_before(np.array(units)))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from treegauge.errors import UserError, listed
-from treegauge.inputs.columns import Columns
 from treegauge.inputs.predictors import Predictor, carried_predictors
-from treegauge.progress import Progress
 from treegauge.settings import limits
-from treegauge.settings.shared import Growing
+lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.progress import Progress
+lazy from treegauge.settings.shared import Growing
 
 
 class Candidate(NamedTuple):

@@ -13,18 +13,18 @@ from treegauge.errors import UserError, listed
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.roles import Candidate, no_predictors
 from treegauge.inputs.staging.scratch import fresh_name, write_arrow
-from treegauge.progress import Progress
-from treegauge.session import collect_arrow, wide_reading
+from treegauge.session import wide_reading
 from treegauge.settings import limits
 from treegauge.storage import Place
 from treegauge.tasks import each_partition, fits_one_task, gathered, is_light, mapped
+lazy from treegauge.progress import Progress
 
 _CHUNK_BYTES, _DRIVER_BYTES = 32 << 20, 128 << 20
 
 # Tasks report tallies of (subject, text). A subject is a predictor's place, or this for the bytes of their files.
 _FILES = -1
 _TALLY = pa.schema([("subject", pa.int32()), ("text", pa.string()), ("count", pa.int64())])
-Tallies = dict[int, Counter[str | None]]
+type Tallies = dict[int, Counter[str | None]]
 
 
 def spill(
@@ -70,7 +70,7 @@ def _short_rows(frame: DataFrame, most_bytes: int) -> pa.Table:
     """A few rows of long documents could still swamp the driver."""
     texts = [field.name for field in frame.schema if field.name != "x" and not isinstance(field.dataType, NumericType)]
     sizes = ", ".join(f"coalesce(octet_length(CAST({name} AS STRING)), 0)" for name in texts)
-    return collect_arrow(frame.where(f"array_max(array({sizes})) <= {most_bytes // len(texts)}") if texts else frame)
+    return (frame.where(f"array_max(array({sizes})) <= {most_bytes // len(texts)}") if texts else frame).toArrow()
 
 
 def _add(tally: Counter[str | None], texts: list[str | None], counts: list[int], most: int | None) -> None:

@@ -11,7 +11,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField
 
 from treegauge.errors import UserError
-from treegauge.inputs.cases import Cases
 from treegauge.inputs.staging.blocks import ROW_FIELDS, Block, Blocks
 from treegauge.inputs.staging.holdout import Holdout, few_groups, ranked_groups
 from treegauge.inputs.staging.keys import Keying, hash_sql
@@ -19,10 +18,11 @@ from treegauge.inputs.staging.roles import Candidate
 from treegauge.inputs.staging.scratch import fresh_name, write_arrow
 from treegauge.inputs.staging.spill import spill
 from treegauge.kernels.draws import draws
-from treegauge.progress import Progress
 from treegauge.session import cores
 from treegauge.storage import Place
 from treegauge.tasks import STEPS_PER_CELL, Leg, relay
+lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.progress import Progress
 
 # These two decide the blocks, and so which rows are shuffled together: they must never follow the cluster.
 _BLOCK_ROWS, _BLOCK_CELLS = 32_768, 4_000_000

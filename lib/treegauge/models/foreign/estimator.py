@@ -20,12 +20,11 @@ from treegauge.models.foreign.request import Request
 from treegauge.models.foreign.shipped import Shipped
 from treegauge.models.matching import input_sql
 from treegauge.models.model import Model
-from treegauge.session import collect_arrow
 from treegauge.settings.fields import as_label
 
 _TRIAL_ROWS = 200
 
-Form = Literal["array", "frame", "categories"]
+type Form = Literal["array", "frame", "categories"]
 """How the rows are handed over: as numbers, as a pandas frame, or as one whose text columns are categories."""
 
 
@@ -59,7 +58,7 @@ class Estimator(Model):
     def decides(self) -> bool:
         return bool(self.own_classes) and hasattr(self.estimator.get(), "predict")
 
-    def tried_on(self, values: np.ndarray, request: Request) -> "Estimator":
+    def tried_on(self, values: np.ndarray, request: Request) -> Estimator:
         """The model, with the form of input that it takes and its classes, as a few real rows show them."""
         own = self.estimator.get()
         method = "predict_proba" if hasattr(own, "predict_proba") else "predict"
@@ -80,7 +79,7 @@ class Estimator(Model):
         named = tuple(request.classes if classes is None else map(as_label, classes))
         return replace(model, classes=request.labels(named), own_classes=named)
 
-    def _first_form_that_works(self, method: str, values: np.ndarray) -> tuple["Estimator", np.ndarray]:
+    def _first_form_that_works(self, method: str, values: np.ndarray) -> tuple[Estimator, np.ndarray]:
         errors = []
         others: dict[Form, Form] = {"array": "frame", "frame": "categories"}
         for model in (self, replace(self, form=others[self.form])):
@@ -135,7 +134,7 @@ def from_object(model: Any, request: Request) -> Estimator:
     plain = names is None and all(predictor.kind == "number" for predictor in predictors)
     kinds = [request.table.type(column) for column in columns]
     ours = Estimator(predictors, None, Shipped(content, _load), names or columns, kinds, "array" if plain else "frame")
-    rows = collect_arrow(request.table.frame.selectExpr(*input_sql(request.table, predictors)).limit(_TRIAL_ROWS))
+    rows = request.table.frame.selectExpr(*input_sql(request.table, predictors)).limit(_TRIAL_ROWS).toArrow()
     if not len(rows):
         if getattr(model, "classes_", None) is None and not hasattr(model, "predict_proba"):
             return ours

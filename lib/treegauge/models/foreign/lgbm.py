@@ -45,7 +45,7 @@ def from_file(content: bytes, request: Request, classes: Any = None) -> Model:
     shipped = Shipped(re.sub(rb"(?m)^tree_sizes=.*\n", b"", content, count=1), _load)
     try:
         booster = shipped.get()
-    except (library("lightgbm").basic.LightGBMError, ValueError):
+    except library("lightgbm").basic.LightGBMError, ValueError:
         raise UserError(_DAMAGED) from None
     if booster.num_trees() != len(header.get("tree_sizes", "").split()):
         raise UserError(_DAMAGED)

@@ -67,7 +67,7 @@ def from_file(content: bytes, request: Request) -> Model:
         raise unreadable
     try:
         booster = _load(content)
-    except (library("xgboost").core.XGBoostError, UnicodeError):
+    except library("xgboost").core.XGBoostError, UnicodeError:
         raise unreadable from None
     return _describe(booster, request, stops_early=booster.attr("scikit_learn") is not None)
 
@@ -104,8 +104,7 @@ def _describe(booster: Any, request: Request, stops_early: bool, classes: Any = 
 
 
 def _categories(booster: Any) -> list[pa.Array | None]:
-    """XGBoost records each input's categories from version 3.1."""
-    if "c" not in (booster.feature_types or ()) or not hasattr(booster, "get_categories"):
+    if "c" not in (booster.feature_types or ()):
         return []
     stored = booster.get_categories(export_to_arrow=True)
     return [] if stored.empty() else [levels for _, levels in stored.to_arrow()]

@@ -184,7 +184,7 @@ def _bent(points: list[Point]) -> Iterator[Point]:
     for before, point in pairwise(points):
         xs, lifts = np.array([before[:2], point[:2]]).T
         between = np.arange(xs[0] + 1, xs[1] - 0.5)
-        yield from map(Point, between.tolist(), (np.interp(between, xs, xs * lifts) / between).tolist())
+        yield from map(Point, between.tolist(), (np.interp(between, xs, xs * lifts) / between).tolist(), strict=True)
         yield point
 
 

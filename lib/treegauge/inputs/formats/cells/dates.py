@@ -12,15 +12,17 @@ _TIME = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?"
     r"[ \x{202f}]?(?P<half>(?i:[ap]m))? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?"
 )
-FORMS = {
-    "year first": r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-    "year last": r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4})",
-    "short year last": r"(?P<day>\d\d?)/(?P<month>\d\d?)/(?P<year>\d\d)",
-    "dotted": r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
-    "short dotted": r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
-    "day and name": rf"(?P<day>\d\d?)\.?[- /]?(?P<month>{_NAME})\.?[- /,]*(?P<year>\d{{4}}|\d\d)",
-    "name and day": rf"(?P<month>{_NAME})\.? (?P<day>\d\d?),? (?P<year>\d{{4}})",
-}
+FORMS = frozendict(
+    {
+        "year first": r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+        "year last": r"(?P<day>\d\d?)[-/](?P<month>\d\d?)[-/](?P<year>\d{4})",
+        "short year last": r"(?P<day>\d\d?)/(?P<month>\d\d?)/(?P<year>\d\d)",
+        "dotted": r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+        "short dotted": r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+        "day and name": rf"(?P<day>\d\d?)\.?[- /]?(?P<month>{_NAME})\.?[- /,]*(?P<year>\d{{4}}|\d\d)",
+        "name and day": rf"(?P<month>{_NAME})\.? (?P<day>\d\d?),? (?P<year>\d{{4}})",
+    }
+)
 _IN_EITHER_ORDER = {"year last", "short year last", "dotted", "short dotted"}
 _ISO = r"[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?"
 _MICROSECONDS = pa.timestamp("us")

@@ -1,6 +1,6 @@
 """Each column's type, from the survey of all its cells. What would take a guess becomes the column's fault."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ from treegauge.inputs.formats.cells.conversion import ARRAY, OBJECT, ColumnPlan,
 from treegauge.inputs.formats.cells.labels import same_labels, visibly_different
 from treegauge.inputs.formats.cells.spelling import missing_words, shown
 from treegauge.inputs.formats.cells.survey import ColumnSurvey, Survey
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 _NUMBERS = {*numbers.FORMS, "infinity"}
 _FRACTIONS = {"point", "comma", "grouped point", "grouped comma", "exponent", "scaled", "infinity", "unit %"}
@@ -53,7 +53,7 @@ def decide(survey: Survey, reading: Reading, delimiter: str | None = None, other
     return Plan(columns, missing_words(reading), notes + remarks)
 
 
-def _shown_in(columns: list[ColumnSurvey], evidence: dict[str, set[str]]) -> list[str]:
+def _shown_in(columns: list[ColumnSurvey], evidence: Mapping[str, set[str]]) -> list[str]:
     return [choice for choice, kinds in evidence.items() if any(column.total(kinds) for column in columns)]
 
 

@@ -29,28 +29,32 @@ def _decimals(mark: str) -> str:
 
 _LAKHS = r"[1-9]\d?(?:,\d\d){1,6},\d{3}"
 WHOLE = r"0|[1-9]\d{0,17}"
-FORMS = {
-    "whole": WHOLE,
-    "point": _decimals(r"\.") + r"|\d+\.",
-    "point or thousands": r"[1-9]\d{0,2}\.\d{3}",
-    "exponent": rf"\d+{_EXPONENT}",
-    "long": r"[1-9]\d{18}",
-    "code": r"\d+",
-    "comma": _decimals(","),
-    "comma or thousands": r"[1-9]\d{0,2},\d{3}",
-    "gaps": _grouped(_GAPS),
-    "thousands commas": f"{_grouped(',', 2)}|{_LAKHS}",
-    "thousands points": _grouped(".", 2),
-    "grouped point": rf"(?:{_grouped(',' + _GAPS)}|{_LAKHS})\.\d+",
-    "grouped comma": rf"{_grouped('.' + _GAPS)},\d+",
-}
+FORMS = frozendict(
+    {
+        "whole": WHOLE,
+        "point": _decimals(r"\.") + r"|\d+\.",
+        "point or thousands": r"[1-9]\d{0,2}\.\d{3}",
+        "exponent": rf"\d+{_EXPONENT}",
+        "long": r"[1-9]\d{18}",
+        "code": r"\d+",
+        "comma": _decimals(","),
+        "comma or thousands": r"[1-9]\d{0,2},\d{3}",
+        "gaps": _grouped(_GAPS),
+        "thousands commas": f"{_grouped(',', 2)}|{_LAKHS}",
+        "thousands points": _grouped(".", 2),
+        "grouped point": rf"(?:{_grouped(',' + _GAPS)}|{_LAKHS})\.\d+",
+        "grouped comma": rf"{_grouped('.' + _GAPS)},\d+",
+    }
+)
 """Each form of an unsigned number, commonest first. A value has the first that it matches."""
 
 PLAIN = {"whole", "point", "point or thousands", "exponent", "long", "code", "infinity"}
-SHOWING = {
-    "point": {"point", "thousands commas", "grouped point"},
-    "comma": {"comma", "thousands points", "grouped comma"},
-}
+SHOWING = frozendict(
+    {
+        "point": {"point", "thousands commas", "grouped point"},
+        "comma": {"comma", "thousands points", "grouped comma"},
+    }
+)
 """The forms that show which decimal mark is in use."""
 
 EITHER = {"point or thousands", "comma or thousands"}

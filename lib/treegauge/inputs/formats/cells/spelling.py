@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 BLANKS = " \t\r\n\f\v\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 NESTED = "\uffff"

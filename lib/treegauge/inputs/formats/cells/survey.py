@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from treegauge.inputs.formats.cells import dates, numbers
 from treegauge.inputs.formats.cells.spelling import NESTED, cleaned, matching, missing_words
 from treegauge.settings import limits
-from treegauge.settings.reading import Reading
+lazy from treegauge.settings.reading import Reading
 
 _COMMON_FORMS = ("whole", "point", "point or thousands")
 _OTHER_KINDS = {"infinity": numbers.INFINITY, "object": NESTED + r"\{.*", "array": NESTED + r"\[.*"}
@@ -53,7 +53,7 @@ class ColumnSurvey:
             return []
         return [(form, numbers.FORMS[form]) for form in _COMMON_FORMS]
 
-    def merge(self, other: "ColumnSurvey") -> None:
+    def merge(self, other: ColumnSurvey) -> None:
         self.counts.update(other.counts)
         for kind, example in other.examples.items():
             self.examples[kind] = min(self.examples.get(kind, example), example)
@@ -148,7 +148,7 @@ class Survey:
         for name, column in zip(table.column_names, table.columns, strict=True):
             self.columns.setdefault(name, ColumnSurvey()).add(cleaned(column, missing))
 
-    def merge(self, other: "Survey") -> Self:
+    def merge(self, other: Survey) -> Self:
         self.rows += other.rows
         for name, column in other.columns.items():
             self.columns.setdefault(name, ColumnSurvey()).merge(column)

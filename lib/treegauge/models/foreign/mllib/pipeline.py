@@ -18,8 +18,8 @@ from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.sql import kind_of, missing_sql, sql_name, sql_string
 from treegauge.models.foreign.mllib import stages as staged
 from treegauge.models.foreign.request import Request
-from treegauge.progress import Progress
 from treegauge.storage import Place
+lazy from treegauge.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def _checked_class(file: Place, folder: Place) -> tuple[str | None, str]:
     try:
         records = [json.loads(line) for line in file.read_bytes().splitlines()] or [None]
         named = [(str(r["class"]), r["paramMap"].get("stageUids", [])) for r in records if r is not None]
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise _damaged(folder, f"{file} is not MLlib's plain JSON.") from None
     found: tuple[str | None, str] = (None, "")
     for name, stages in named:
