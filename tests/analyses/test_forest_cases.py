@@ -107,6 +107,7 @@ def test_classes_with_a_test_set_segments_groups_and_dependence(tmp_path):
         "group_correlated": 0.9,
         "dependence": 5,
         "importance_rows": 500,
+        "votes": True,
     }
     result = grown(table, id="row", event="<yes>", output=tmp_path, save_predictions=True, run_id="r", **options)
     saved = pd.read_parquet(tmp_path / "files" / "r" / "predictions").sort_values("row", ignore_index=True)

@@ -53,9 +53,9 @@ def test_tasks_give_the_same(rows, monkeypatch, job, options):
 
 def test_long_texts_stay_off_the_driver(spark, monkeypatch):
     table = pd.DataFrame({"x": range(50), "y": range(50), "essay": ["word " * 100 * (row % 5) for row in range(50)]})
-    held, collected, collect = grown(table, keep=["essay"]), [], spill.collect_arrow
+    held, collected, collect = grown(table, keep=["essay"]), [], spill._short_rows
     monkeypatch.setattr(spill, "_DRIVER_BYTES", 50 * 1_200)
-    monkeypatch.setattr(spill, "collect_arrow", lambda frame: collected.append(collect(frame)) or collected[0])
+    monkeypatch.setattr(spill, "_short_rows", lambda *given: collected.append(collect(*given)) or collected[0])
     assert_same_runs(held, grown(table, keep=["essay"]))
     assert 0 < collected[0].nbytes < 50 * 1_200
 

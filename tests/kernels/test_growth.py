@@ -5,6 +5,9 @@ from tests.kernels import reference
 from treegauge.kernels.flat import SUBSET
 from treegauge.kernels.growth.grower import Grower
 from treegauge.kernels.growth.state import ABSOLUTE, GINI, GUIDE, MISSING, SQUARED, Rules, Table
+from treegauge.kernels.pruning import parents
+from treegauge.kernels.shares import packed_shares, spread_shares
+from treegauge.kernels.stopping import add_stopped
 
 
 def grown_at_random(seed, criterion, classes, *, rows=90, levels=(3, 5), missing=0.1, **changes):
@@ -109,3 +112,80 @@ def test_a_guide_regrows_the_top_of_the_same_tree(names_predictors):
     top = grower.grow(repeats, guide=guide)
     assert top.tree.left.tolist() == [1, 0, 3, 0, 0]
     assert top.gain[[0, 2]].tolist() == whole.gain[[0, 2]].tolist()
+
+
+@pytest.mark.parametrize("classes", [2, 7])
+def test_every_node_holds_its_classes_shares_and_its_tally(classes):
+    grower, grown, response, weight, repeats = grown_at_random(
+        4, GINI, classes, rows=600, tries=2, min_split=9, keeps_shares=True, describes_inner=True
+    )
+    shares = spread_shares(grown.tree, classes)
+    for node, rows in reference.rows_by_node(grown.tree, grower.table.codes, np.flatnonzero(repeats)).items():
+        expected = np.bincount(response[rows].astype(int), weight[rows], classes) / weight[rows].sum()
+        np.testing.assert_allclose(shares[node], expected, atol=1e-12)
+        assert grown.tally[node] == (repeats[rows].sum() if grown.tree.left[node] else 0)
+    np.testing.assert_array_equal(spread_shares(packed_shares(grown.tree, shares), classes), shares)
+
+
+@pytest.mark.parametrize(("criterion", "classes"), reference.CRITERIA)
+def test_missing_against_known_is_tried_beside_the_other_splits(criterion, classes):
+    grower, grown, response, weight, repeats = grown_at_random(
+        5, criterion, classes, levels=(2,), missing=0.3, skips_missing=True, parts_missing=True, surrogates=2
+    )
+    table, parted = grower.table, 0
+    for node, rows in reference.rows_by_node(grown.tree, table.codes, np.flatnonzero(repeats)).items():
+        if grown.tree.left[node]:
+            gaps = [column[rows] == MISSING for column in table.codes]
+            gains = [reference.gain(criterion, response[rows], weight[rows], gap) for gap in gaps if 0 < gap.mean() < 1]
+            best = max([*gains, reference.best_gain(table, rows, response, weight, repeats, grower.rules)])
+            assert grown.gain[node] == pytest.approx(best, rel=1e-9)
+            if grown.above[node] == MISSING:
+                turns = [reference.turn(grown.tree, node, table.codes[:, row]) for row in rows]
+                assert turns == gaps[grown.tree.predictor[node]].tolist()
+                parted += 1
+    assert parted
+
+
+@pytest.mark.parametrize(("criterion", "classes"), [(SQUARED, 0), (GINI, 2), (GINI, 4)])
+def test_a_split_on_many_levels_wins_only_with_its_discounted_gain(criterion, classes):
+    winners = set()
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        codes = np.stack([random.integers(0, 20, 300), random.integers(0, 40, 300)]).astype(np.uint16)
+        response = reference.classes_of(codes[0] / 25 + codes[1] % 2 * 0.9 + random.normal(size=300), classes)
+        weight, table = random.uniform(0.5, 2, 300), Table(codes, np.array([20, 40]), np.array([False, True]))
+        rules, once = Rules(criterion, classes, 2, 1, 1, 0, False, 0), np.ones(300, np.uint8)
+        alone = [Grower(Table(*(own[[at]] for own in table)), response, weight, rules).grow(once) for at in (0, 1)]
+
+        y = np.eye(classes)[response.astype(int)] if classes else response[:, None]
+        terms = weight[:, None] * (y - np.average(y, axis=0, weights=weight))
+        levels = [codes[1] == level for level in np.unique(codes[1])]
+        between = sum((terms[own].sum(axis=0) ** 2).sum() / weight[own].sum() for own in levels)
+        ratio = between / ((len(levels) - 1) * (terms**2).sum() / weight.sum())
+        credit = 1 - (1 + np.log(ratio) + 2 / (len(levels) - 1)) / ratio if ratio > 1 else 0
+        winner = int(credit * alone[1].gain[0] > alone[0].gain[0])
+
+        grown = Grower(table, response, weight, rules._replace(hurdle=2.0)).grow(once)
+        assert (grown.tree.predictor[0], grown.gain[0]) == (winner, pytest.approx(alone[winner].gain[0]))
+        winners.add(winner)
+    assert winners == {0, 1}
+
+
+@pytest.mark.parametrize("classes", [0, 4])
+def test_a_tree_cut_short_predicts_from_the_first_node_that_is_too_small(classes):
+    grower, grown, *_ = grown_at_random(
+        6, GINI if classes else SQUARED, classes, rows=300, keeps_shares=classes > 0, describes_inner=True
+    )
+    tree, codes, sizes = grown.tree, grower.table.codes.T, np.array([4, 10, 40, 1000])
+    leaves, values = (
+        np.array([reference.leaf(tree, row) for row in codes], np.uint32),
+        spread_shares(tree, classes or 1),
+    )
+    sums, squares, rows = np.zeros((300, 4, classes or 1)), np.zeros((300, 4)), np.arange(300, dtype=np.uint32)
+    shape = parents(tree.left), grown.tally, tree.value, tree.mixtures
+    add_stopped(rows, leaves, *shape, sizes, sums, squares, np.empty(classes or 1))
+    for place, size in enumerate(sizes):
+        short = tree._replace(left=tree.left * (grown.tally >= size))
+        expected = values[[reference.leaf(short, row) for row in codes]]
+        np.testing.assert_allclose(sums[:, place], expected)
+        np.testing.assert_allclose(squares[:, place], (expected**2).sum(axis=1))

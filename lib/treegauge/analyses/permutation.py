@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 lazy import pandas as pd
 
-from treegauge.inputs.staging.blocks import Blocks, Rows, runs_holding
+from treegauge.analyses.losses import Loss
+from treegauge.analyses.sampling import Run, Sample, read_runs
+from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.draws import donors
 from treegauge.models.model import Model, Shuffle
 from treegauge.results.schemas import result_table
@@ -27,8 +30,10 @@ class Subject:
     """A model, and the rows that it is judged on."""
 
     validation: str
-    counts: Sequence[int]
-    """How many of those rows each block has."""
+    counts: np.ndarray
+    """Blocks × classes: how many of those rows there are."""
+    weights: np.ndarray
+    """Their weight in each class."""
     choose: Callable[[Rows], np.ndarray]
     model: Model
     narrowed: Callable[[Any, Rows], Model] = lambda model, _: model
@@ -40,20 +45,23 @@ class Share(NamedTuple):
     """One task's work."""
 
     subject: int
-    runs: list[tuple[range, int]]
-    """The blocks within which values are shuffled, and how many of their rows are judged."""
+    runs: list[Run]
+    """Values are shuffled within a run."""
+    factors: np.ndarray
     sets: range
 
 
 class _Sums(NamedTuple):
     weight: float
-    squared_weight: float
-    rows: int
     mean: float
     spread: float
     """The weighted mean of the response, and the squares about it."""
+    by_stratum: np.ndarray
+    """(Rows, Σ w, Σ w²) × strata."""
+    rises: np.ndarray
+    """For each set, the rise in loss times the weight."""
     by_set: np.ndarray
-    """Sets × (Σ w·d, Σ w²·d, Σ w²·d²), for each row's rise in loss d."""
+    """Sets × (Σ w·d, Σ w²·d, Σ w²·d²) × strata, for the rise d in each row's term."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,7 @@ class Trial:
     blocks: Blocks
     subjects: Sequence[Subject]
     groups: dict[str, list[int]]
+    loss: Loss
     repeats: int
     seed: int
 
@@ -79,58 +88,71 @@ class Trial:
         together = min(SHUFFLED_TOGETHER, _CELLS_TOGETHER // len(self.blocks.predictors))
         cell_bytes = 8 * max(len(self.blocks.classes), 1) + 20
         for number, subject in enumerate(self.subjects):
-            # The smallest keys are a seeded sample.
-            counts = np.diff(np.minimum(np.cumsum(subject.counts), most_rows or sum(subject.counts)), prepend=0)
-            runs = [(run, int(counts[run].sum())) for run in runs_holding(counts, together)]
-            cells = int(counts.sum()) * sets
+            sample = Sample.of(subject.counts, most_rows)
+            runs, cells = sample.runs(together), int(sample.taken.sum()) * sets
             worthwhile = cells * self.repeats // _WORTH_A_TASK + 1
             tasks = min(task_count(job.spark, cells * cell_bytes, WALK_BYTES), worthwhile)
             for some in shares(len(runs), tasks):
                 own = runs[some.start : some.stop]
-                found += [Share(number, own, part) for part in shares(sets, -(-tasks // len(runs)))]
+                found += [Share(number, own, sample.factors, part) for part in shares(sets, -(-tasks // len(runs)))]
         return found
 
-    def rows_of(self, share: Share) -> tuple[Rows, np.ndarray]:
-        subject, blocks = self.subjects[share.subject], self.blocks
-        numbers = range(share.runs[0][0].start, share.runs[-1][0].stop)
-        count = sum(rows for _, rows in share.runs)
-        return blocks.select(numbers, subject.choose, count, blocks.codes if subject.on_codes else blocks.values)
-
     def shuffles(self, share: Share, rows: Rows, repeat: int) -> list[Shuffle]:
-        spans = list(pairwise(accumulate((count for _, count in share.runs), initial=0)))
+        def within(run: Run, first: int, name: str) -> np.ndarray:
+            # The extra rows of a rare class give no values, or its own would be too common.
+            drawn = donors(rows.key[first : first + run.plain_rows], self.seed, "shuffle", repeat, name)
+            return np.resize(drawn, run.rows) + first
 
-        def within_runs(name: str) -> np.ndarray:
-            drawn = [donors(rows.key[first:stop], self.seed, "shuffle", repeat, name) + first for first, stop in spans]
-            return np.concatenate(drawn)
-
-        return [Shuffle(members, within_runs(name)) for name, members in self.sets[share.sets.start : share.sets.stop]]
+        spans = list(zip(share.runs, _starts(share.runs), strict=False))
+        return [
+            Shuffle(members, np.concatenate([within(run, first, name) for run, first in spans]))
+            for name, members in self.sets[share.sets.start : share.sets.stop]
+        ]
 
     def run(self, share: Share) -> _Sums:
-        (rows, matrix), subject = self.rows_of(share), self.subjects[share.subject]
-        model, rises = subject.narrowed(subject.model, rows), np.zeros((len(share.sets), len(rows.key)))
+        subject, blocks = self.subjects[share.subject], self.blocks
+        read = blocks.codes if subject.on_codes else blocks.values
+        rows, matrix = read_runs(blocks, share.runs, share.factors, subject.choose, read)
+        model, class_shares = subject.narrowed(subject.model, rows), subject.weights / subject.weights.sum()
+        spans = [slice(*ends) for ends in pairwise(_starts(share.runs))]
+
+        def measured(outputs: np.ndarray) -> tuple[np.ndarray, float]:
+            found = [self.loss.measure(outputs[span], rows.where(span), class_shares) for span in spans]
+            return np.concatenate([terms for terms, _ in found]), sum(total for _, total in found)
+
+        changes, rises = np.zeros((len(share.sets), len(rows.key))), np.zeros(len(share.sets))
         for repeat in range(self.repeats):
-            losses = (
-                _loss(found, rows) for found in model.predict_shuffled(matrix, self.shuffles(share, rows, repeat))
-            )
-            base = next(losses)
-            for rise, loss in zip(rises, losses, strict=True):
-                rise += (loss - base) / self.repeats
-        weight, squared = rows.weight, rows.weight**2
+            losses = map(measured, model.predict_shuffled(matrix, self.shuffles(share, rows, repeat)))
+            base_terms, base = next(losses)
+            for place, (terms, total) in enumerate(losses):
+                changes[place] += (terms - base_terms) / self.repeats
+                rises[place] += (total - base) / self.repeats
+
+        weight, squared, strata = rows.weight, rows.weight**2, self.loss.strata(rows)
+        summed = partial(np.bincount, strata, minlength=len(class_shares))
         mean = float(np.average(rows.response, weights=weight))
-        by_set = np.array(
-            [((rise * weight).sum(), (rise * squared).sum(), (rise**2 * squared).sum()) for rise in rises]
-        )
         return _Sums(
-            weight.sum(), squared.sum(), len(weight), mean, (weight * (rows.response - mean) ** 2).sum(), by_set
+            weight.sum(),
+            mean,
+            (weight * (rows.response - mean) ** 2).sum(),
+            np.array([summed(), summed(weight), summed(squared)]),
+            rises,
+            np.array([(summed(own * weight), summed(own * squared), summed(own**2 * squared)) for own in changes]),
         )
+
+
+def _starts(runs: Sequence[Run]) -> list[int]:
+    return list(accumulate((run.rows for run in runs), initial=0))
 
 
 def permutation_importance(job: Job, trial: Trial, most_rows: int) -> pa.Table:
     for subject in trial.subjects:
-        if 0 < most_rows < sum(subject.counts):
+        if 0 < most_rows < subject.counts.sum():
+            is_enriched = (Sample.of(subject.counts, most_rows).factors < 1).any()
             job.progress.note(
-                f"Importance ({subject.validation}) is judged on a sample of {most_rows:,} of {sum(subject.counts):,} "
-                "rows. --importance-rows 0 uses all."
+                f"Importance ({subject.validation}) is judged on a sample of {most_rows:,} of {subject.counts.sum():,} "
+                f"rows{', with more of the rare classes, weighted back' if is_enriched else ''}. "
+                "--importance-rows 0 uses all."
             )
     planned = trial.shares(job, most_rows)
     with job.progress.stage("Shuffling the predictors"):
@@ -142,29 +164,28 @@ def permutation_importance(job: Job, trial: Trial, most_rows: int) -> pa.Table:
     return result_table("importance", pd.concat(tables).assign(method="permutation"))
 
 
-def _loss(outputs: np.ndarray, rows: Rows) -> np.ndarray:
-    """Squared error, or minus the margin: the true class's share less the largest other share."""
-    if outputs.shape[1] == 1:
-        return (outputs[:, 0] - rows.response) ** 2
-    true, other = np.zeros(len(outputs)), np.full(len(outputs), -np.inf)
-    for place, share in enumerate(outputs.T):
-        is_true = rows.response == place
-        true, other = np.where(is_true, share, true), np.where(is_true, other, np.maximum(other, share))
-    return other - true
-
-
 def _importance(trial: Trial, done: list[tuple[Share, _Sums]]) -> pd.DataFrame:
-    by_set = np.zeros((len(trial.sets), 3))
+    once = [sums for share, sums in done if not share.sets.start]
+    rises, by_set = np.zeros(len(trial.sets)), np.zeros((len(trial.sets), *once[0].by_set.shape[1:]))
     for share, sums in done:
+        rises[share.sets] += sums.rises
         by_set[share.sets] += sums.by_set
-    weights, squares, counts, means, spreads = np.array([sums[:5] for share, sums in done if not share.sets.start]).T
-    weight, rows = weights.sum(), counts.sum()
-    raw = by_set[:, 0] / weight
-    scatter = np.maximum(by_set[:, 2] - 2 * raw * by_set[:, 1] + raw**2 * squares.sum(), 0)
+    weights, means, spreads = np.array([sums[:3] for sums in once]).T
+    weight, by_stratum = weights.sum(), np.sum([sums.by_stratum for sums in once], axis=0)
+    raw = rises / weight
+
+    # A stratum of one row shows no scatter.
+    is_known = by_stratum[0] > 1
+    (rows, own_weight, squares), by_set = by_stratum[:, is_known], by_set[..., is_known]
+    centre = by_set[:, 0] / own_weight
+    scatter = np.maximum(by_set[:, 2] - 2 * centre * by_set[:, 1] + centre**2 * squares, 0)
+    error = np.where(is_known.any() & ~np.isnan(raw), np.sqrt(scatter @ (rows / (rows - 1))) / weight, np.nan)
+
     variance = (spreads.sum() + (weights * (means - np.average(means, weights=weights)) ** 2).sum()) / weight
-    cut_off = 1e-7 if trial.blocks.classes else min(1e-7, 1e-4 * variance)
+    scale = np.sqrt(variance) if trial.loss.name == "mad" else variance
+    cut_off = 1e-7 if trial.blocks.classes else min(1e-7, 1e-4 * scale)
     table = ranked([name for name, _ in trial.sets], np.where(raw >= cut_off, raw, 0.0), raw, len(trial.groups))
-    return table.assign(std_error=(np.sqrt(scatter * rows / (rows - 1)) / weight)[table.index] if rows > 1 else None)
+    return table.assign(std_error=error[table.index])
 
 
 def ranked(names: Sequence[str], importance: np.ndarray, raw: np.ndarray, groups: int = 0) -> pd.DataFrame:

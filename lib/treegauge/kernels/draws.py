@@ -35,11 +35,12 @@ def warm_up() -> None:
     row_hashes(np.zeros((1, 1)), np.zeros(1))
 
 
-def row_hashes(values: np.ndarray, response: np.ndarray) -> np.ndarray:
-    """Of predictors × rows and the response. Every NaN counts the same."""
-    hashes = np.zeros(len(response), np.uint64)
+def row_hashes(values: np.ndarray, response: np.ndarray | None = None) -> np.ndarray:
+    """Of predictors × rows, and of the response if it is given. Every NaN counts the same."""
+    hashes = np.zeros(values.shape[1], np.uint64)
     _mix_in(values, hashes)
-    _mix_in(response[None].copy(), hashes)
+    if response is not None:
+        _mix_in(response[None].copy(), hashes)
     return hashes
 
 

@@ -22,7 +22,11 @@ class Tree(NamedTuple):
     left: np.ndarray
     """uint32 for each node: its left child, which the right child follows; 0 in a leaf."""
     value: np.ndarray
-    """float64, nodes × outputs: a mean, the place of the class voted for, or a share for each class."""
+    """float64, nodes × outputs: a mean, the place of the class voted for, or a share for each class.
+
+    A forest's shares take one column. Of two classes it is the second's share. Of more, it is the place of a node's
+    only class, or else `-1 - start` for the node's entry in `mixtures`.
+    """
     predictor: np.ndarray
     """uint16 for each split. Split i is node i's own, and surrogates come after the last node's."""
     cut: np.ndarray
@@ -33,3 +37,5 @@ class Tree(NamedTuple):
     """uint32 for each split: the next to try, or 0. Empty in a tree that has none."""
     subsets: np.ndarray
     """uint32. An entry is a count, then that many of `2 * level + goes_right`, ascending. Other levels are missing."""
+    mixtures: np.ndarray = np.empty(0)
+    """float64. An entry is a count, then that many pairs of a class's place and its share."""

@@ -43,7 +43,7 @@ def new_layer(rows: int, shuffle_of: np.ndarray, shuffles: int, outputs: int) ->
 
 def walk(
     packed: Packed,
-    values: np.ndarray,
+    tree: Tree,
     codes: np.ndarray,
     rows: np.ndarray,
     sums: np.ndarray | None,
@@ -52,11 +52,11 @@ def walk(
     """The leaves that `rows` reach. Their values are added to `sums` (rows × outputs).
 
     `codes` is rows × slots; with a layer, × 2 again for each code and its donor's.
-    Where `values` has one column and there are more outputs, it holds the output to add 1 to.
     """
     leaves, (walkers, arrived) = np.empty(len(rows), np.uint32), np.empty((2, _LANES + 1), _WALKER)
     sums = np.empty((0, 1)) if sums is None else sums
-    _walk(*packed, values, codes.reshape(-1), codes[:1].size, rows, leaves, sums, walkers, arrived, layer)
+    flat, row_size = codes.reshape(-1), codes[:1].size
+    _walk(*packed, tree.value, tree.mixtures, flat, row_size, rows, leaves, sums, walkers, arrived, layer)
     return leaves
 
 
@@ -66,6 +66,7 @@ def _walk(
     bits: np.ndarray | None,
     tree: Tree | None,
     values: np.ndarray,
+    mixtures: np.ndarray,
     codes: np.ndarray,
     row_size: int,
     rows: np.ndarray,
@@ -94,13 +95,13 @@ def _walk(
             lane = walker.ticket >> _LANE_BITS & _LANE
             leaves[lane] = walker.at
             if len(sums):
-                _add(sums[batch[lane]], values[walker.at], 1.0)
+                add_value(sums[batch[lane]], values[walker.at], mixtures, 1.0)
         if layer is not None:
             active = queued
             while active:
                 _advance_detours(nodes, bits, tree, codes, layer.detours[:active], layer.shuffle_of)
                 active = _set_aside(nodes, values, layer.detours[:active], layer.arrived[queued - active :])
-            _shift(layer, layer.arrived[:queued], values, batch, leaves)
+            _shift(layer, layer.arrived[:queued], values, mixtures, batch, leaves)
 
 
 @step
@@ -184,7 +185,9 @@ def _set_aside(nodes: np.ndarray, values: np.ndarray, walkers: np.ndarray, arriv
 
 
 @step
-def _shift(layer: Layer, arrived: np.ndarray, values: np.ndarray, batch: np.ndarray, leaves: np.ndarray) -> None:
+def _shift(
+    layer: Layer, arrived: np.ndarray, values: np.ndarray, mixtures: np.ndarray, batch: np.ndarray, leaves: np.ndarray
+) -> None:
     # Many detours end in the same vote. Dropping them first spares their misses in `shifts`.
     changed = uint64(0)
     for walker in arrived:
@@ -199,16 +202,22 @@ def _shift(layer: Layer, arrived: np.ndarray, values: np.ndarray, batch: np.ndar
         if len(shifts) == 1:
             shifts[0] += values[walker.at, 0] - values[leaves[lane], 0]
         else:
-            _add(shifts, values[walker.at], 1.0)
-            _add(shifts, values[leaves[lane]], -1.0)
+            add_value(shifts, values[walker.at], mixtures, 1.0)
+            add_value(shifts, values[leaves[lane]], mixtures, -1.0)
 
 
 @inlined
-def _add(sums: np.ndarray, value: np.ndarray, sign: float) -> None:
+def add_value(sums: np.ndarray, value: np.ndarray, mixtures: np.ndarray, sign: float) -> None:
+    """Add one node's value, in any of a tree's forms, to one row's outputs."""
     if len(sums) == 1:
         sums[0] += sign * value[0]
-    elif len(value) == 1:
+    elif len(value) == 1 and value[0] >= 0:
         sums[np.uint32(value[0])] += sign
+    elif len(value) == 1:
+        start = uint64(-value[0])
+        for pair in range(uint64(mixtures[start - uint64(1)])):
+            at = start + pair + pair
+            sums[np.uint32(mixtures[at])] += sign * mixtures[at + uint64(1)]
     else:
         for output in range(len(value)):
             sums[output] += sign * value[output]

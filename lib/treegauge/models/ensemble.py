@@ -12,6 +12,7 @@ from treegauge.kernels.codes import encode
 from treegauge.kernels.draws import Bags
 from treegauge.kernels.flat import SUBSET, Tree
 from treegauge.kernels.packing import Slots, lay_out, pack
+from treegauge.kernels.shares import spread_shares
 from treegauge.kernels.walk import Layer, new_layer, walk
 from treegauge.models.model import Model, Shuffle
 from treegauge.tasks import STEPS_PER_CELL
@@ -81,7 +82,7 @@ class Ensemble(Model):
         """The node that each row reaches in the first tree."""
         tree, slots = next(self.trees()), self._slots(values)
         packed = pack(tree, self._level_counts(), slots)
-        return walk(packed, tree.value, slots.codes, np.arange(len(slots.codes), dtype=np.uint32), None)
+        return walk(packed, tree, slots.codes, np.arange(len(slots.codes), dtype=np.uint32), None)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return next(self.predict_by_size(values, [self.tree_count]))
@@ -114,15 +115,20 @@ class Ensemble(Model):
             if self.out_of_bag:
                 rows = self.out_of_bag[0].left_out(number, self.out_of_bag[1])
             met[rows if self.out_of_bag else slice(None)] += 1
+            if self.output == "shares" and sums.shape[1] <= 2:
+                shares = tree.value[:, -1:] if sums.shape[1] == 1 else spread_shares(tree, 2)
+                tree = tree._replace(value=np.ascontiguousarray(shares))
             packed = pack(tree, level_counts, slots)
             for place, (walked, layer) in enumerate(walks):
-                walk(packed, tree.value, walked, rows, None if place else sums, layer)
+                walk(packed, tree, walked, rows, None if place else sums, layer)
             yield sums, met
 
     @property
     def _outputs(self) -> int:
-        """Votes between two classes need only one sum."""
-        return 1 if self.classes is None or (self.output == "vote" and len(self.classes) == 2) else len(self.classes)
+        """Two classes need only the second's sum. A single tree gives both of its shares as they are."""
+        if self.classes is None or (len(self.classes) == 2 and (self.output == "vote" or self.tree_count > 1)):
+            return 1
+        return len(self.classes)
 
     def _mean(self, sums: np.ndarray, met: np.ndarray) -> np.ndarray:
         if self.classes is not None and self._outputs < len(self.classes):

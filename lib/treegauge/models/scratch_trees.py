@@ -10,7 +10,7 @@ from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels.flat import Tree
 from treegauge.storage import Place
 
-_TYPES = Tree(np.uint32, np.float64, np.uint16, np.uint32, np.uint8, np.uint32, np.uint32)  # type: ignore[arg-type]
+_TYPES = Tree(np.uint32, np.float64, np.uint16, np.uint32, np.uint8, np.uint32, np.uint32, np.float64)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from treegauge.kernels.flat import MISSING_LEFT, REVERSED, SUBSET, Tree
+from treegauge.kernels.shares import packed_shares, spread_shares
 from treegauge.models.manifest import Damaged, require
 from treegauge.storage import Place
 
@@ -46,12 +47,12 @@ def write_trees(trees: Iterable[Tree], first: int, outputs: int, splits: Place, 
         pq.ParquetWriter(levels_file, _LEVELS, **options) as levels_writer,
     ):
         for number, tree in enumerate(trees, first):
-            for writer, columns in zip((splits_writer, levels_writer), _columns(tree, number), strict=True):
+            for writer, columns in zip((splits_writer, levels_writer), _columns(tree, number, outputs), strict=True):
                 table = pa.table([columns[name] for name in writer.schema.names], schema=writer.schema)
                 writer.write_table(table, row_group_size=max(len(table), 1))
 
 
-def _columns(tree: Tree, number: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+def _columns(tree: Tree, number: int, outputs: int) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """What does not apply to a row, such as a leaf's predictor, is 0."""
     nodes, count = len(tree.left), len(tree.predictor)
     left = np.pad(tree.left, (0, count - nodes))
@@ -69,7 +70,7 @@ def _columns(tree: Tree, number: int) -> tuple[dict[str, np.ndarray], dict[str, 
     )
     columns = {name: values.astype(np.int32) for name, values in zip(_NUMBERS, numbers, strict=True)}
     columns |= {"is_surrogate": is_surrogate} | {name: flags & bit > 0 for name, bit in _FLAGS.items()}
-    for place, values in enumerate(tree.value.T):
+    for place, values in enumerate(spread_shares(tree, outputs).T):
         columns[f"value_{place}"] = np.pad(np.where(tree.left == 0, values, 0.0), (0, count - nodes))
 
     starts = tree.cut[on_levels].astype(np.int64)
@@ -136,7 +137,8 @@ def _tree(rows: dict[str, np.ndarray], levels: dict[str, np.ndarray], shape: Sha
     for name, bit in _FLAGS.items():
         flags |= rows[name] * np.uint8(bit)
     surrogate = surrogate.astype(np.uint32)[: count if count > nodes else 0]
-    return Tree(left.astype(np.uint32), value, predictor.astype(np.uint16), cut, flags, surrogate, subsets)
+    tree = Tree(left.astype(np.uint32), value, predictor.astype(np.uint16), cut, flags, surrogate, subsets)
+    return packed_shares(tree, value) if shape.outputs > 2 else tree
 
 
 def _pool(

@@ -1,5 +1,6 @@
 """What a run found, in figures and plain sentences."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from treegauge.render.run import Row, Run, in_headline_order
@@ -14,6 +15,7 @@ from treegauge.render.wording import (
     percent,
     share,
 )
+from treegauge.results.verdicts import stands_out
 
 _HEADLINE = ("auc", "top_decile_lift", "ks", "r2", "rmse", "mad", "misclassification_rate", "relative_cost", "leaves")
 
@@ -114,8 +116,11 @@ def sentences(run: Run) -> list[str]:
         explains = f"explains {share(r2)} of the variation in" if r2 > 0 else "does no better than the mean of"
         miss = f", and is off by {number(mad)} on average" if (mad := run.figure("mad")) is not None else ""
         said.append(f"The model {explains} {label(run.response)}{miss}.")
-    if predictors := [row for row in ranked_predictors(run) if row["importance_rank"] is not None]:
-        names = [label(row["predictor"]) for row in predictors[:3] if row["importance"]]
+    predictors = [row for row in ranked_predictors(run) if row["importance_rank"] is not None]
+    if run.figure("leaves") == 1:
+        said.append("The tree has no split, so it gives every case the same prediction.")
+    elif predictors and run.has_skill:
+        names = [label(row["predictor"]) for row in takewhile(stands_out, predictors[:3])]
         runners_up = f", followed by {' and '.join(names[1:])}" if names[1:] else ""
-        said.append(f"The most important predictor is {names[0]}{runners_up}." if names else "No predictor matters.")
+        said.append(f"The most important predictor is {names[0]}{runners_up}." if names else "No predictor stands out.")
     return [sentence for sentence in said if sentence]

@@ -30,6 +30,7 @@ def draw_page(tables: Tables, output: Place | None) -> str:
         method=findings.method(run),
         headlines=findings.headlines(run),
         sentences=findings.sentences(run),
+        cautions=[label(caution, 1000) for caution in run.cautions],
         notes=[*notes, *filter(None, [left_out(MOST_NOTES, len(run.notes), "the first {} notes", "runs")])],
         sections=sections(run, output),
         style=_asset("page.css"),

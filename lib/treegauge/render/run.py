@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from treegauge.render.wording import natural_order
 from treegauge.results.reader import read_folder
 from treegauge.results.schemas import SCHEMAS, VALIDATIONS
+from treegauge.results.verdicts import CAUTION, NO_SKILL
 from treegauge.storage import Place
 
 type Row = dict[str, Any]
@@ -56,7 +57,10 @@ class Run:
         self.response: str = self.record["response"]
         self.settings: dict[str, Any] = json.loads(self.record["settings"] or "{}")
         self.tags: dict[str, str] = json.loads(self.record["tags"] or "{}")
-        self.notes: list[str] = json.loads(self.record["notes"] or "[]")
+        notes: list[str] = json.loads(self.record["notes"] or "[]")
+        self.notes = [note for note in notes if not note.startswith(CAUTION)]
+        self.cautions = [note.removeprefix(CAUTION) for note in notes if note.startswith(CAUTION)]
+        self.has_skill = not any(caution.startswith(NO_SKILL) for caution in self.cautions)
         overall = self.rows("metrics", segment_column=None)
         self.figures = figures_of(overall)
         self.validations = in_headline_order(overall) or ["training"]

@@ -13,6 +13,7 @@ from treegauge.render.outline import Outline
 from treegauge.render.run import Run, Tables
 from treegauge.render.segments import choose_segments
 from treegauge.render.wording import fixed, label, left_out, number
+from treegauge.results.verdicts import CAUTION
 
 MOST_POINTS = 20
 MOST_CURVES = 3
@@ -40,6 +41,9 @@ def _parts(run: Run, plain: bool) -> Iterator[RenderableType]:
     yield _grid([[h.name, Text(h.value, "bold"), Text(h.meaning, "dim")] for h in findings.headlines(run)])
     if said := findings.sentences(run):
         yield Text("\n".join(said))
+    for caution in run.cautions:
+        yield Text.assemble((CAUTION, "bold yellow"), label(caution, 1000))
+
     if len(run.events) > 2:
         yield _table(sheets.classes_sheet(run, MOST_LINES))
     if run.job == "gain":
@@ -51,7 +55,7 @@ def _parts(run: Run, plain: bool) -> Iterator[RenderableType]:
         yield Text(note, "dim")
     if run.table("nodes").num_rows:
         yield _rules(Outline(run))
-    if run.table("importance").num_rows:
+    if run.table("importance").num_rows and run.has_skill:
         yield _importance(run, "#" if plain else "█")
 
 

@@ -40,6 +40,7 @@ METRIC_TERMS = {
     "brier": Term("Brier score", "lower is better"),
     "mean_probability": Term("Mean probability", "should be near the event rate"),
     "leaves": Term("Leaves", "terminal nodes of the tree"),
+    "min_split": Term("Smallest node split", "rows that a node of the forest needs to be split"),
     "cases": Term("Cases", "judged"),
     "events": Term("Events", "among the cases"),
     "unlabelled_cases": Term("Unlabelled", "left out for a missing response"),

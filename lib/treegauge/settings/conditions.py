@@ -8,7 +8,7 @@ from treegauge.errors import suggestion
 
 METRICS = (
     *("auc", "auc_lower", "auc_upper", "ks", "top_decile_lift", "log_loss", "brier", "mean_probability"),
-    *("r2", "mse", "rmse", "mad", "mape", "misclassification_rate", "relative_cost", "leaves"),
+    *("r2", "mse", "rmse", "mad", "mape", "misclassification_rate", "relative_cost", "leaves", "min_split"),
     *("cases", "events", "unlabelled_cases"),
 )
 _COMPARISONS = frozendict(

@@ -19,7 +19,22 @@ def _count_or_fraction(value: Any) -> int | float:
     return int(number) if number > 1 else number
 
 
+def _node_size(value: Any) -> int | str:
+    if value != "auto" and not (str(value).removesuffix(".0").isdecimal() and 2 <= float(value) < 2**31):
+        raise ValueError("give a whole number from 2, or auto")
+    return value if value == "auto" else int(float(value))
+
+
 CountOrFraction = Annotated[Annotated[int | float, BeforeValidator(_count_or_fraction)] | None, Takes("N|F")]
+Tries = Annotated[
+    Annotated[
+        int | float | Literal["auto"],
+        BeforeValidator(lambda value: value if value == "auto" else _count_or_fraction(value)),
+    ]
+    | None,
+    Takes("N|F|auto"),
+]
+NodeSize = Annotated[Annotated[int | Literal["auto"], BeforeValidator(_node_size)] | None, Takes("N|auto")]
 ModelSource = Annotated[Any, Takes("PATH")]
 Labels = Annotated[list[Label], Takes("CLASS", several=True)]
 _MODEL = "a model saved by treegauge, MLlib, XGBoost (JSON, UBJ) or LightGBM (text)"
@@ -77,9 +92,12 @@ class ForestSettings(Growing, Permuting):
     """grows a random forest; out-of-bag accuracy and permutation importance"""
 
     trees: int = option(300, "trees to grow", ge=1, le=limits.TREES)
-    predictors_per_split: CountOrFraction = option(None, "predictors that a node tries; by default the root of all")
+    predictors_per_split: Tries = option(
+        None, "predictors that a node tries, or auto to choose by out-of-bag error; by default the root of all"
+    )
     bag_size: CountOrFraction = option(None, "rows drawn for each tree; by default all, up to 2,000,000")
-    min_split: int | None = option(None, "the smallest node to split; 5 for numbers and 2 for classes", ge=2)
+    min_split: NodeSize = option(None, "the smallest node to split; by default auto, chosen by out-of-bag error")
+    votes: bool = option(False, "Minitab's forest: votes, full trees, the fall in margin, no discount for many levels")
     min_leaf: int = option(1, "the smallest leaf", ge=1)
     max_bins: int = option(4_096, "split exactly up to this many distinct values", ge=2, le=limits.BINS)
 

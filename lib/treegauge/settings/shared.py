@@ -114,6 +114,9 @@ class Growing(Analysis, Splitting, Predicting):
     categorical: Columns = option([], "numeric or date predictors to treat as unordered levels")
     test_fraction: float | None = option(None, "draw this share of each class as the test set", gt=0, lt=1)
     together: Column = option(None, "rows with one value stay together in every bag, fold and drawn test set")
+    copies: Literal["auto", "together", "apart"] = option(
+        "auto", "keep identical rows on one side: those that are no chance match, all of them, or none"
+    )
     task_rows: int = option(4_000_000, "the most rows that one task grows a tree from", ge=100)
     save_model: bool = option(False, "write the model, for `score` and `importance`")
 
@@ -121,6 +124,9 @@ class Growing(Analysis, Splitting, Predicting):
 class Permuting(Settings):
     """What `forest` and `importance` share."""
 
+    loss: Literal["auc", "brier", "log_loss", "margin", "mse", "mad"] | None = option(
+        None, "what importance measures; by default auc for classes and mse for numbers"
+    )
     repeats: int = option(1, "permutations to average for each predictor", ge=1, le=1_000)
     group: Groups = option({}, "predictors to permute together as well")
     group_correlated: float | None = option(

@@ -13,7 +13,7 @@ def single_leaf() -> Grown:
     zeros = [np.zeros(1, kind) for kind in (np.uint16, np.uint32, np.uint8)]
     nothing = np.empty(0, np.uint32)
     tree = Tree(np.zeros(1, np.uint32), np.zeros((1, 1)), *zeros, nothing, nothing)  # type: ignore[call-arg]
-    return Grown(tree, np.zeros(1, np.uint32), np.zeros(1, np.uint16), np.zeros(1), np.zeros(1))
+    return Grown(tree, np.zeros(1, np.uint32), np.zeros(1, np.uint16), np.zeros(1), np.zeros(1), np.zeros(1, np.uint32))
 
 
 def graft(top: Grown, pieces: dict[int, Grown]) -> tuple[Grown, dict[int, np.ndarray]]:
@@ -35,16 +35,22 @@ def graft(top: Grown, pieces: dict[int, Grown]) -> tuple[Grown, dict[int, np.nda
         flags=blank(top.tree.flags, splits),
         surrogate=np.zeros(splits if splits > nodes else 0, np.uint32),
         subsets=subsets,
+        mixtures=np.concatenate([part.tree.mixtures for _, part in parts]),
     )
     per_split = blank(top.below, splits), blank(top.above, splits), blank(top.gain, splits)
-    whole = Grown(tree, *per_split, blank(top.risk, nodes), None if totals is None else blank(totals, nodes))
-    next_node, next_split, next_word, placed = 1, nodes, 0, {}
+    per_node = blank(top.risk, nodes), blank(top.tally, nodes)
+    whole = Grown(tree, *per_split, *per_node, None if totals is None else blank(totals, nodes))
+    next_node, next_split, next_word, next_mixture, placed = 1, nodes, 0, 0, {}
     for root, part in parts:
         own, size = part.tree, len(part.tree.left)
         surrogates = len(part.gain) - size
         places = np.concatenate([[root], next_node + np.arange(size - 1), next_split + np.arange(surrogates)])
         placed[root] = at = places[:size]
         tree.left[at], tree.value[at], whole.risk[at] = np.where(own.left, places[own.left], 0), own.value, part.risk
+        whole.tally[at] = part.tally
+        if len(own.mixtures):
+            tree.value[at] -= next_mixture * (own.value < 0)
+            next_mixture += len(own.mixtures)
         tree.predictor[places], tree.flags[places] = own.predictor, own.flags
         tree.cut[places] = np.where(own.flags & SUBSET, own.cut + np.uint32(next_word), own.cut)
         whole.below[places], whole.above[places], whole.gain[places] = part.below, part.above, part.gain
@@ -86,5 +92,5 @@ def write_grown(folder: Place, grown: Grown) -> str:
 def read_grown(folder: Place, name: str) -> Grown:
     arrays = read_arrays(folder, name)
     tree = Tree(*(next(arrays) for _ in Tree._fields))
-    below, above, gain, risk, totals = arrays
-    return Grown(tree, below, above, gain, risk, totals if totals.size else None)
+    below, above, gain, risk, tally, totals = arrays
+    return Grown(tree, below, above, gain, risk, tally, totals if totals.size else None)

@@ -17,6 +17,7 @@ from treegauge.analyses.growing.plan import Plan
 from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import ABSOLUTE
+from treegauge.kernels.shares import packed_shares
 from treegauge.session import cores
 from treegauge.storage import Place
 from treegauge.tasks import Leg, fan_out, give_back_memory, relay, shares
@@ -115,6 +116,9 @@ def _whole_leaf(plan: Plan, tree: int, top: Grown, leaf: int, sums: np.ndarray) 
         value, risk = value + deviation / weight, max(squares - deviation**2 / weight, 0.0)
     grown = single_leaf()._replace(totals=sums[None, :, 1] if plan.with_totals else None)
     grown.tree.value[0], grown.risk[0] = value, risk
+    if plan.rules.keeps_shares:
+        weights = sums[None, :, 1] * (1 if (factors := _factors(plan, tree)) is None else factors)
+        return grown._replace(tree=packed_shares(grown.tree, weights / weights.sum()))
     return grown
 
 

@@ -44,8 +44,8 @@ class Plan:
 
     def _grow_alike(self, trees: Sequence[int], guide: np.ndarray | None) -> Iterator[tuple[int, Grown]]:
         give_back_memory()
-        blocks, count = self.coded.blocks, int(self.coded.training_rows.sum())
-        rows, codes = blocks.select(range(len(blocks)), lambda rows: ~rows.is_test, count, blocks.codes)
+        blocks, count = self.coded.blocks, int(self.coded.counts.sum())
+        rows, codes = blocks.select(range(len(blocks)), lambda _, rows: ~rows.is_test, count, blocks.codes)
         grower = self.grower(trees[0], rows.response, rows.weight, codes)
         for tree in trees:
             repeats = self.repeats(tree, rows)

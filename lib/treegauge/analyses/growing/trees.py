@@ -32,16 +32,21 @@ def grow_trees[Answer](
     most, reason = (task_rows, "--task-rows") if task_rows <= fitting else (fitting, "a task's fill at this width")
     if rows_each > most:
         _note(job, f"A node with over {most:,} rows ({reason}) chooses its split from a sample of its rows.")
-    if (least := int(rows_each * plan.twig_bytes // _TREE_BYTES)) > plan.rules.min_split:
-        _note(job, f"--min-split is raised to {least:,}, so that one task can hold a whole tree.")
-        plan = replace(plan, rules=plan.rules._replace(min_split=least))
-    if rows_each > most or plan.coded.training_rows.sum() > fitting:
+    if rows_each > most or plan.coded.counts.sum() > fitting:
         return grow_large_trees(job.spark, plan, trees, finish, most, rows_each, guide)
     steps = len(trees) * (rows_each * (plan.rules.tries or len(plan.coded.bins)) + STEPS_PER_TREE)
     tasks = task_count(job.spark, steps, _TASK_STEPS, most_rounds=16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
     loading = STEPS_PER_CELL * plan.coded.blocks.cells
     return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs, steps + loading)
+
+
+def within_memory(job: Job, plan: Plan, rows_each: float) -> Plan:
+    """The plan with a --min-split at which one task can hold a whole tree."""
+    if (least := int(rows_each * plan.twig_bytes // _TREE_BYTES)) <= plan.rules.min_split:
+        return plan
+    job.progress.note(f"--min-split is raised to {least:,}, so that one task can hold a whole tree.")
+    return replace(plan, rules=plan.rules._replace(min_split=least))
 
 
 def _note(job: Job, text: str) -> None:

@@ -5,11 +5,13 @@ from functools import reduce
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
+lazy import pandas as pd
 
 from treegauge.analyses.measures.mistakes import Stakes
 from treegauge.analyses.measures.regression import regression_tables
 from treegauge.analyses.measures.scores import score_tables
 from treegauge.inputs.sql import sql_string
+from treegauge.results.schemas import result_table
 from treegauge.session import frame_from_arrow
 lazy from treegauge.analyses.job import Job, Tables
 lazy from treegauge.inputs.cases import Cases
@@ -43,6 +45,11 @@ def judge(
         if cases.task == "regression":
             return regression_tables(frame, cases, validations)
         return score_tables(job, frame, cases, settings, validations=validations, scores=scores, stakes=stakes)
+
+
+def model_figure(metric: str, estimate: float, validations: Sequence[str]) -> pa.Table:
+    """Rows of `metrics` for a figure of the model itself, which is the same under every validation."""
+    return result_table("metrics", pd.DataFrame({"validation": validations, "metric": metric, "estimate": estimate}))
 
 
 def concatenate(*parts: Tables) -> Tables:

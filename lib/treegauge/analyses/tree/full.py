@@ -12,6 +12,7 @@ from treegauge.inputs.staging.scratch import read_arrays, write_arrays
 from treegauge.kernels.codes import midway
 from treegauge.kernels.flat import SUBSET, Tree
 from treegauge.kernels.growth.grower import Grown
+from treegauge.kernels.growth.state import MISSING
 from treegauge.kernels.pruning import Prunings, prune
 from treegauge.models.ensemble import Ensemble, InMemory, with_thresholds
 from treegauge.storage import Place
@@ -31,8 +32,9 @@ def _by_predictor(grown: Grown, bins: StoredBins) -> Iterator[tuple[np.ndarray, 
         if len(splits):
             found = own.edges[tree.cut[splits]]
             if own.is_exact:
-                between = midway(own.points[grown.below[splits]], own.points[grown.above[splits]])
-                found = np.where(splits < len(tree.left), between, found)
+                above = grown.above[splits]
+                between = midway(own.points[grown.below[splits]], own.points.take(above, mode="clip"))
+                found = np.where((splits < len(tree.left)) & (above != MISSING), between, found)
             yield splits, own, found
 
 

@@ -5,19 +5,21 @@ from functools import partial
 
 import numpy as np
 
+from treegauge.analyses.cautions import give_cautions
 from treegauge.analyses.growing.plan import Plan
-from treegauge.analyses.growing.trees import grow_trees
-from treegauge.analyses.measures.accuracy import concatenate, judge
+from treegauge.analyses.growing.trees import grow_trees, within_memory
+from treegauge.analyses.measures.accuracy import concatenate, judge, model_figure
 from treegauge.analyses.measures.nodes import node_tables
 from treegauge.analyses.predictions import shown_predictions, stored_predictions
 from treegauge.analyses.tree.candidates import Candidates
 from treegauge.analyses.tree.folds import Parts, taken_by, with_holdout
 from treegauge.analyses.tree.full import Full, on_values
 from treegauge.analyses.tree.pricing import Pricing
-from treegauge.analyses.tree.tables import describe_nodes, improvement, leaf_count, node_rules
+from treegauge.analyses.tree.tables import describe_nodes, improvement, node_rules
 from treegauge.analyses.tree.walks import Predicted, Walks
 from treegauge.inputs.staging.binning import Coded, StoredBins, encode_blocks
 from treegauge.inputs.staging.blocks import Blocks
+from treegauge.inputs.staging.copies import tie_copies
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import GUIDE, Rules
 from treegauge.models.ensemble import Ensemble, InMemory
@@ -26,6 +28,8 @@ lazy from treegauge.analyses.growing.prepare import Prepared, prepare
 lazy from treegauge.analyses.job import Job, Outcome, Tables
 lazy from treegauge.settings.jobs import TreeSettings
 
+# Chance passes this in about one node of 100,000. Pruning cannot undo a split on noise, whose gain looks large.
+_HURDLE = 18.0
 # A guide whose nodes are their own children never stops the growth, and has surrogates found at every node.
 _ENDLESS_GUIDE = np.array([(1, -1)] * 3, GUIDE)
 
@@ -33,11 +37,13 @@ _ENDLESS_GUIDE = np.array([(1, -1)] * 3, GUIDE)
 def run_tree(job: Job, settings: TreeSettings) -> Outcome:
     prepared = prepare(job, settings, check=lambda cases, _: Pricing.of(settings, cases))
     cases, pricing = prepared.cases, Pricing.of(settings, prepared.cases)
+    tied = tie_copies(job.spark, prepared.blocks, settings.copies, settings.seed, job.progress)
     with job.progress.stage("Encoding the predictors"):
-        drawn = with_holdout(job, prepared.blocks, cases, settings)
+        drawn = with_holdout(job, tied, cases, settings)
         coded, bins = encode_blocks(job.spark, drawn, settings.max_bins)
         parts = Parts.count(job, coded.blocks, cases)
-    blocks, rows, plan = coded.blocks, coded.training_rows.sum(), _plan(coded, parts, pricing, settings)
+    blocks, rows = coded.blocks, coded.counts.sum()
+    plan = within_memory(job, _plan(coded, parts, pricing, settings), rows)
     grow = partial(grow_trees, job, plan, task_rows=settings.task_rows, rows_each=rows)
 
     with job.progress.stage("Growing the tree" + (f", and one for each of {parts.folds:,} folds" * (parts.folds > 0))):
@@ -68,6 +74,16 @@ def run_tree(job: Job, settings: TreeSettings) -> Outcome:
     tables |= describe_nodes(model, predicted.sums, rules)
     tables["pruning"] = candidates.table(validated, chosen)
     tables["importance"] = improvement(grown, blocks.predictors, parts.training()[0].sum())
+    if (
+        candidates.leaves[chosen] == 1
+        and pricing.priors is None
+        and pricing.criterion not in ("probability", "squared", "absolute")
+    ):
+        job.progress.caution(
+            "Under --priors data a split pays only if it changes the majority, and no leaf has a majority of events "
+            "that holds on other rows. --criterion probability keeps the splits that rank the cases."
+        )
+    give_cautions(job, blocks, cases, tables)
     stored = stored_predictions(job.spark, blocks, predicted.names, with_nodes=True, with_kept=True)
     shown = shown_predictions(stored, cases.classes, prepared.kept, prepared.response)
     return Outcome(tables, cases.rows_read, cases.rows_used, model, shown)
@@ -83,6 +99,8 @@ def _plan(coded: Coded, parts: Parts, pricing: Pricing, settings: TreeSettings) 
         tries=0,
         skips_missing=True,
         surrogates=min(settings.surrogates, len(coded.bins) - 1),
+        hurdle=_HURDLE,
+        parts_missing=True,
     )
     # Without gaps or levels, only the pruned tree gets surrogates.
     has_surrogates = parts.has_gaps.any() or any(own.kind == "level" for own in coded.blocks.predictors)
@@ -132,4 +150,4 @@ def _judged(
         if parts.folds:
             judged.append(judge(job, stored(predicted.fold_names), cases, settings, ["kfold"], stakes=stakes))
         validations += ["test_as_trained"] * parts.has_test
-    return concatenate(*judged, {"metrics": leaf_count(leaves, validations)})
+    return concatenate(*judged, {"metrics": model_figure("leaves", leaves, validations)})

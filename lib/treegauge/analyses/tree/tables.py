@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-lazy import pandas as pd
 
 from treegauge.analyses.measures.scopes import labelled_table
 from treegauge.analyses.permutation import ranked
@@ -102,7 +101,3 @@ def improvement(grown: Grown, predictors: Sequence[Predictor], weight: float) ->
     gains = np.bincount(grown.tree.predictor, grown.gain, len(predictors)) / weight
     rows = ranked([predictor.name for predictor in predictors], gains, gains)
     return result_table("importance", rows.assign(validation="training", method="improvement"))
-
-
-def leaf_count(leaves: int, validations: Sequence[str]) -> pa.Table:
-    return result_table("metrics", pd.DataFrame({"validation": validations, "metric": "leaves", "estimate": leaves}))

@@ -63,8 +63,8 @@ class Coded:
     blocks: Blocks
     bins: np.ndarray
     """How many codes each predictor has."""
-    training_rows: np.ndarray
-    """In each block."""
+    counts: np.ndarray
+    """Blocks × classes: the training rows."""
 
 
 def encode_blocks(spark: SparkSession, blocks: Blocks, max_bins: int) -> tuple[Coded, StoredBins]:
@@ -160,8 +160,8 @@ def _quantile_edges(distinct: np.ndarray, counts: np.ndarray, bins: int) -> np.n
     return np.append(midway(distinct[lasts], distinct[lasts + 1]), np.inf)
 
 
-def _write_codes(blocks: Blocks, bins: StoredBins, numbers: range) -> list[tuple[str, int]]:
-    """Each block's new file, and its count of training rows."""
+def _write_codes(blocks: Blocks, bins: StoredBins, numbers: range) -> list[tuple[str, np.ndarray]]:
+    """Each block's new file, and its training rows by class."""
     ends = np.cumsum([blocks.blocks[number].rows for number in numbers])
     codes, written = np.empty((len(blocks.predictors), ends[-1]), np.uint16), []
     for predictors, name in bins.files:
@@ -171,5 +171,6 @@ def _write_codes(blocks: Blocks, bins: StoredBins, numbers: range) -> list[tuple
         name = fresh_name("codes")
         with (blocks.folder / name).create() as file:
             file.write(np.ascontiguousarray(own))
-        written.append((name, int(np.count_nonzero(~blocks.rows([number]).is_test))))
+        rows = blocks.rows([number])
+        written.append((name, np.bincount(blocks.strata(rows)[~rows.is_test], minlength=max(len(blocks.classes), 1))))
     return written

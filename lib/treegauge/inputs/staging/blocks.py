@@ -15,14 +15,14 @@ from treegauge.inputs.staging.holdout import Holdout
 from treegauge.inputs.staging.scratch import read_arrow
 from treegauge.storage import Place
 
-# A block's file holds these as 8-byte numbers, one after the other, and then its predictors in the same way.
+# A block's file holds these as 8-byte numbers, one after the other, then its predictors, then their hash.
 ROW_FIELDS = 6
 
 
 class Rows(NamedTuple):
     key: np.ndarray
     bag_key: np.ndarray
-    """The key, or under --together that of the row's group."""
+    """The key, or that of the row's --together group, or that of its copies."""
     response: np.ndarray
     """A number, or the place of a class."""
     weight: np.ndarray
@@ -43,6 +43,8 @@ class Block(NamedTuple):
     rows: int
     codes: str | None = None
     """The file of its codes, once it is encoded."""
+    bag_keys: str | None = None
+    """If it has rows that are copies of others: the file of the bag keys that tie them."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,13 @@ class Blocks:
     def rows(self, numbers: Iterable[int]) -> Rows:
         return Rows.joined(map(self._rows, numbers))
 
+    def strata(self, rows: Rows) -> np.ndarray:
+        """The place of each row's class; 0 in a regression."""
+        return rows.response.astype(np.intp) if self.classes else np.zeros(len(rows.key), np.intp)
+
+    def predictor_hashes(self, number: int) -> np.ndarray:
+        return self._read(number, self.blocks[number].name, ROW_FIELDS + len(self.predictors), 1, "u8")[0]
+
     def values(self, numbers: Sequence[int], predictors: range | None = None) -> np.ndarray:
         """Predictors × rows."""
         chosen = predictors or range(len(self.predictors))
@@ -90,17 +99,24 @@ class Blocks:
     def sample(self, size: int, predictors: range | None = None) -> tuple[Rows, np.ndarray]:
         """The training rows with the smallest keys, and their values."""
         return self.select(
-            range(len(self)), lambda rows: ~rows.is_test, size, partial(self.values, predictors=predictors)
+            range(len(self)), lambda _, rows: ~rows.is_test, size, partial(self.values, predictors=predictors)
         )
 
     def select(
-        self, numbers: Iterable[int], choose: Callable[[Rows], np.ndarray], most: int, read: Callable[..., np.ndarray]
+        self,
+        numbers: Iterable[int],
+        choose: Callable[[int, Rows], np.ndarray],
+        most: int,
+        read: Callable[..., np.ndarray],
     ) -> tuple[Rows, np.ndarray]:
-        """The first so many chosen rows, and what `values` or `codes` reads for them."""
+        """The first so many chosen rows, and what `values` or `codes` reads for them.
+
+        `choose` is given a block's place among `numbers`, and its rows.
+        """
         pieces, first, joined = [], 0, None
-        for number in numbers:
+        for at, number in enumerate(numbers):
             rows, matrix = self.rows([number]), read([number])
-            places = np.flatnonzero(choose(rows))[: most - first]
+            places = np.flatnonzero(choose(at, rows))[: most - first]
             joined = np.empty((len(matrix), most), matrix.dtype) if joined is None else joined
             joined[:, first : first + len(places)] = matrix if len(places) == len(rows.key) else matrix.take(places, 1)
             pieces.append(rows.where(places))
@@ -118,9 +134,11 @@ class Blocks:
         key, bag_key, response, weight, is_test, fold = self._read(
             number, self.blocks[number].name, 0, ROW_FIELDS, "f8"
         )
-        strata = response.astype(np.int64) if self.classes else np.zeros(len(key), np.int64)
-        sides = self.holdout.assign(number, strata, bag_key.view(np.uint64), is_test > 0, fold.astype(np.int16))
-        return Rows(key.view(np.uint64), bag_key.view(np.uint64), response, weight, *sides)
+        if (tying := self.blocks[number].bag_keys) is not None:
+            bag_key = self._read(number, tying, 0, 1, "f8")[0]
+        rows = Rows(key.view(np.uint64), bag_key.view(np.uint64), response, weight, is_test > 0, fold.astype(np.int16))
+        is_test, fold = self.holdout.assign(number, self.strata(rows), rows.key, rows.bag_key, rows.is_test, rows.fold)
+        return rows._replace(is_test=is_test, fold=fold)
 
     def _read(self, number: int, name: str | None, first: int, count: int, kind: str) -> np.ndarray:
         matrix = np.empty((count, self.blocks[number].rows), kind)

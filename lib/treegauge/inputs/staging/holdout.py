@@ -35,11 +35,17 @@ class Holdout:
         return drawn
 
     def assign(
-        self, block: int, strata: np.ndarray, group_keys: np.ndarray, is_test: np.ndarray, fold: np.ndarray
+        self,
+        block: int,
+        strata: np.ndarray,
+        keys: np.ndarray,
+        group_keys: np.ndarray,
+        is_test: np.ndarray,
+        fold: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         if self.test_fraction is not None or self.folds is not None:
             ranks = np.zeros(len(strata), np.int64)
-            ranks[~is_test] = self._ranks(block, strata[~is_test], group_keys[~is_test])
+            ranks[~is_test] = self._ranks(block, strata[~is_test], keys[~is_test], group_keys[~is_test])
             before = self._tests_before(ranks)
             is_test = is_test | (self._tests_before(ranks + 1) > before)
             fold = fold if self.folds is None else ((ranks - before) % self.folds).astype(np.int16)
@@ -48,18 +54,20 @@ class Holdout:
     def _tests_before(self, ranks: np.ndarray) -> np.ndarray:
         return np.floor(ranks * (self.test_fraction or 0.0) + 0.5).astype(np.int64)
 
-    def _ranks(self, block: int, strata: np.ndarray, group_keys: np.ndarray) -> np.ndarray:
+    def _ranks(self, block: int, strata: np.ndarray, keys: np.ndarray, group_keys: np.ndarray) -> np.ndarray:
         if self.groups:
             distinct, places = np.unique(group_keys, return_inverse=True)
             return np.array([self.groups[key] for key in distinct.tolist()], np.int64)[places]
+        drawn = (draws(group_keys, 0, "holdout") >> np.uint64(32)).astype(np.int64)
         if self.is_grouped:
-            return (draws(group_keys, 0, "holdout") >> np.uint64(32)).astype(np.int64)
+            return drawn
         totals, own = self.counts.sum(axis=0), self.counts[block]
         # Where a class starts among all rows and earlier blocks, less where it starts within this block.
         offsets = np.cumsum(totals) - totals + self.counts[:block].sum(axis=0) - (np.cumsum(own) - own)
         places = np.empty(len(strata), np.int64)
         places[np.argsort(strata, kind="stable")] = np.arange(len(strata))
-        return places + offsets[strata]
+        # Copies share a key, and so one draw.
+        return np.where(keys == group_keys, places + offsets[strata], drawn)
 
 
 def few_groups(strata: np.ndarray, group_keys: np.ndarray) -> dict[int, int] | None:

@@ -34,10 +34,17 @@ class Keying:
     ignore_case: bool
     seed: int
     buckets: int
+    left_out: Sequence[int] = ()
+    """The places, among the `predictors` that the files hold, of those that are not to be used."""
+
+    @property
+    def kept(self) -> list[Predictor]:
+        return [own for at, own in enumerate(self.predictors.values()) if at not in self.left_out]
 
     def read(self, number: int) -> Chunk:
         table = read_arrow(self.files[number])
         values, response = carried_values(table, self.predictors, self.ignore_case), table["response"]
+        values = np.delete(values, self.left_out, axis=0) if self.left_out else values
         outcome = places_of(response, self.classes) if self.classes else response.to_numpy()
         if "id_hash" in table.column_names:
             hashes = table["id_hash"].to_numpy()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from treegauge.errors import UserError, listed
 from treegauge.inputs.predictors import Predictor, carried_predictors
+from treegauge.inputs.staging.identifiers import SAVED_INDEX
 from treegauge.settings import limits
 lazy from treegauge.inputs.columns import Columns
 lazy from treegauge.progress import Progress
@@ -38,6 +39,10 @@ def candidates(columns: Columns, settings: Growing, progress: Progress) -> list[
     if unusable := [name for name in names if columns.kind(name) == "other"]:
         progress.note(f"Not predictors, since they are nested or binary: {listed(unusable)}.")
     names = [columns.resolve(name, "--predictors") for name in names if columns.kind(name) != "other"]
+    indexes = [name for name in names if name in columns.source.saved_index or SAVED_INDEX.fullmatch(name)]
+    if indexes and not named and len(indexes) < len(names):
+        progress.note(f"Not predictors, since they are a saved index: {listed(indexes)}. --predictors can name them.")
+        names = [name for name in names if name not in indexes]
     if len(names) > limits.PREDICTORS:
         raise UserError(
             f"There are {len(names):,} predictors, and the limit is {limits.PREDICTORS:,}. "

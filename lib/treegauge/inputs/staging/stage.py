@@ -10,19 +10,21 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField
 
-from treegauge.errors import UserError
+from treegauge.errors import UserError, listed
 from treegauge.inputs.staging.blocks import ROW_FIELDS, Block, Blocks
 from treegauge.inputs.staging.holdout import Holdout, few_groups, ranked_groups
+from treegauge.inputs.staging.identifiers import customer_keys, distinct_ranges, row_numbers
 from treegauge.inputs.staging.keys import Keying, hash_sql
 from treegauge.inputs.staging.roles import Candidate
 from treegauge.inputs.staging.scratch import fresh_name, write_arrow
 from treegauge.inputs.staging.spill import spill
-from treegauge.kernels.draws import draws
+from treegauge.kernels.draws import draws, row_hashes
 from treegauge.session import cores
 from treegauge.storage import Place
 from treegauge.tasks import STEPS_PER_CELL, Leg, relay
 lazy from treegauge.inputs.cases import Cases
 lazy from treegauge.progress import Progress
+lazy from treegauge.settings.shared import Growing
 
 # These two decide the blocks, and so which rows are shuffled together: they must never follow the cluster.
 _BLOCK_ROWS, _BLOCK_CELLS = 32_768, 4_000_000
@@ -46,26 +48,48 @@ def stage(
     spilled.make_folder()
     with progress.stage("Reading the rows"):
         files, predictors = spill(frame, cases.rows_used, chosen, spilled, progress, steps)
-    width = len(predictors) + ROW_FIELDS
-    count = -(-cases.rows_used // max(min(_BLOCK_ROWS, _BLOCK_CELLS // width), 1))
-    buckets = -(-cases.rows_used // _BUCKET_ROWS)
-    keying = Keying(list(files), predictors, cases.classes, ignore_case, settings.seed, buckets)
     grouped, names = "together" in frame.columns, [field.name for field in carried]
-    size = max(sum(files.values()), 8 * width * cases.rows_used)
-    together = max(min(count // (8 * cores(spark)), count * _BYTES_AT_AN_ADDRESS // size), 1)
-    sorting = _Sorting(keying, folder, count, together, cases.folds, names, settings.id, grouped)
+    # Only a job that chooses its own predictors need look for columns that are none.
+    grows = isinstance(settings, Growing)
+    texts = {f"x_{at}": one.predictor.name for at, one in enumerate(chosen) if at not in predictors and grows}
 
-    legs = [Leg(sorting.scatter, -(-count // together))]
-    if settings.id is None:
-        legs[:0] = [Leg(keying.count_twins, keying.buckets), Leg(keying.number_twins, len(files))]
-    with progress.stage("Sorting the rows"):
-        by_address = relay(spark, len(files), legs, sorting.write, steps)
+    def sort(left_out: list[int]) -> list[_Written]:
+        width = len(predictors) - len(left_out) + ROW_FIELDS
+        count = -(-cases.rows_used // max(min(_BLOCK_ROWS, _BLOCK_CELLS // width), 1))
+        buckets = -(-cases.rows_used // _BUCKET_ROWS)
+        keying = Keying(list(files), predictors, cases.classes, ignore_case, settings.seed, buckets, left_out)
+        size = max(sum(files.values()), 8 * width * cases.rows_used)
+        together = max(min(count // (8 * cores(spark)), count * _BYTES_AT_AN_ADDRESS // size), 1)
+        sorting = _Sorting(
+            keying, folder, count, together, cases.folds, names, settings.id, grouped, texts, cases.rows_used
+        )
+        legs = [Leg(sorting.scatter, -(-count // together))]
+        if settings.id is None:
+            legs[:0] = [Leg(keying.count_twins, keying.buckets), Leg(keying.number_twins, len(files))]
+        with progress.stage("Sorting the rows"):
+            by_address = relay(spark, len(files), legs, sorting.write, steps)
+        return [one for address in sorted(by_address) for one in by_address[address]]
+
+    written, kept = sort([]), list(predictors.values())
+    numbering = row_numbers([one.ranges for one in written], cases.rows_used, cases.rows_read)
+    if grows and not settings.predictors and 0 < len(numbering) < len(kept):
+        named = listed(kept[at].name for at in numbering)
+        progress.note(f"Not predictors, since they number the rows: {named}. --predictors can name them.")
+        # Sorted again, so that the results are those of the table without them.
+        for one in written:
+            (folder / one.block.name).delete()
+        written, kept = sort(numbering), [own for at, own in enumerate(kept) if at not in numbering]
     spilled.delete()
-    written = [one for address in sorted(by_address) for one in by_address[address]]
+    if grows and not grouped and (keys := written[0].keys):
+        progress.caution(
+            f"{listed(keys)} looks like the key of a customer who has several rows, which can vouch for one another "
+            f"and flatter the figures. If so, give --together {keys[0]!r}."
+        )
+
     groups = ranked_groups([one.groups for one in written]) if grouped else None
     holdout = Holdout(np.array([one.counts for one in written]), grouped, groups)
     blocks, weighted = [one.block for one in written], "weight" in frame.columns
-    return Blocks(folder, list(predictors.values()), cases.classes, blocks, weighted, carried, holdout)
+    return Blocks(folder, kept, cases.classes, blocks, weighted, carried, holdout)
 
 
 def _with_hashes(frame: DataFrame) -> tuple[DataFrame, list[StructField]]:
@@ -85,6 +109,10 @@ class _Written(NamedTuple):
     block: Block
     counts: np.ndarray
     groups: dict[int, int] | None
+    ranges: dict[int, tuple[float, float]]
+    """Of the predictors that may number the rows."""
+    keys: list[str]
+    """In the first block, the columns that look like a customer's key."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +125,9 @@ class _Sorting:
     carried: list[str]
     id: str | None
     is_grouped: bool
+    texts: dict[str, str]
+    """The names of the text columns that are no predictors, by alias. Only the first block's rows carry them."""
+    rows: int
 
     def scatter(self, number: int, offsets: pa.Table | None) -> pa.Table:
         """A row's numbers travel as one value, so that a parcel of few rows is not thousands of tiny columns."""
@@ -112,15 +143,18 @@ class _Sorting:
         numbers[:, 5] = pc.index_in(table["fold"], pa.array(self.folds)).fill_null(-1).to_numpy() if self.folds else -1
         numbers[:, ROW_FIELDS:] = chunk.values.T
         packed = pa.Array.from_buffers(pa.binary(numbers[0].nbytes), len(keys), [None, pa.py_buffer(numbers)])
-        to = self._blocks_of(keys) // self.blocks_at_an_address
+        blocks = self._blocks_of(keys)
+        to = blocks // self.blocks_at_an_address
         sent = pa.table([to, packed, *table.select(self.carried).columns], ["to", "numbers", *self.carried])
+        for alias in self.texts:
+            sent = sent.append_column(alias, pc.if_else(blocks == 0, table[alias], None))
         # Two copies of an id are enough for their block to refuse it.
         return sent.filter(twin_numbers < 2) if self.id is not None and twin_numbers.max() > 1 else sent
 
     def write(self, parcels: Iterator[pa.Table]) -> list[_Written]:
         rows = pa.concat_tables(parcels)
-        packed, carried = rows["numbers"].combine_chunks(), rows.select(self.carried).combine_chunks()
-        width = ROW_FIELDS + len(self.keying.predictors)
+        packed, carried = rows["numbers"].combine_chunks(), rows.select([*self.carried, *self.texts]).combine_chunks()
+        width = ROW_FIELDS + len(self.keying.kept)
         numbers = np.frombuffer(packed.buffers()[1], np.float64, len(packed) * width).reshape(-1, width)
         order = np.argsort(keys := numbers[:, 0].copy().view(np.uint64))
         firsts = np.flatnonzero(np.diff(self._blocks_of(keys[order]))) + 1
@@ -135,16 +169,27 @@ class _Sorting:
         for first in range(0, len(order), 256):
             matrix[:, first : first + 256] = numbers[order[first : first + 256]].T
         keys, bag_keys = matrix[:2].view(np.uint64)
+        values, predictors, customers = matrix[ROW_FIELDS:], self.keying.kept, []
+        if self._blocks_of(keys[:1])[0] == 0:
+            hashes = row_hashes(values, matrix[2])
+            # A copy shares every column with its original, which says nothing of keys.
+            once = np.sort(np.unique(hashes, return_index=True)[1])
+            texts = {name: carried[alias].take(order[once]).combine_chunks() for alias, name in self.texts.items()}
+            rows = self.rows * len(once) // len(order)
+            customers = customer_keys(predictors, values.take(once, 1), matrix[2, once], texts, rows)
         if self.carried:
-            carried = carried.take(order)
+            carried = carried.select(self.carried).take(order)
             self._refuse_repeated_id(keys, carried)
             write_arrow(self.folder, f"{name}.arrow", carried)
         with (self.folder / name).create() as file:
             file.write(matrix)
+            file.write(row_hashes(values))
         classes, training = len(self.keying.classes), matrix[4] == 0
         strata = matrix[2, training].astype(np.int64) if classes else np.zeros(training.sum(), np.int64)
         groups = few_groups(strata, bag_keys[training]) if self.is_grouped else None
-        return _Written(Block(name, len(keys)), np.bincount(strata, minlength=max(classes, 1)), groups)
+        ranges = {at: own for at, own in distinct_ranges(values).items() if predictors[at].kind == "number"}
+        counts = np.bincount(strata, minlength=max(classes, 1))
+        return _Written(Block(name, len(keys)), counts, groups, ranges, customers)
 
     def _refuse_repeated_id(self, keys: np.ndarray, carried: pa.Table) -> None:
         for place in np.flatnonzero(keys[1:] == keys[:-1]) if self.id is not None else ():

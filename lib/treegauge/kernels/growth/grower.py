@@ -36,6 +36,8 @@ class Grown(NamedTuple):
     """For each split, the fall in weighted impurity. That of a surrogate is worked out only under a guide."""
     risk: np.ndarray
     """For each node, its weighted squared error, absolute error or, under every class criterion, Gini impurity."""
+    tally: np.ndarray
+    """For each inner node under `describes_inner`, its rows, counting repeats."""
     totals: np.ndarray | None = None
     """Nodes × classes (or × 1): the weight of the rows, without any class factor. See `Plan.with_totals`."""
 
@@ -103,6 +105,8 @@ class Grower:
             if sizes[0]:
                 return self._collect(standins, *sizes)
             self._space = self._space._replace(subsets=np.empty(4 * len(self._space.subsets), np.uint32))
+            if self._totals is not None:
+                self._totals = self._totals._replace(mixtures=np.empty(4 * len(self._totals.mixtures)))
 
     def _standins(self, tally: int, most: int) -> Standins | None:
         """Given even to a growth that needs none, so that one compiled grower serves a whole job."""
@@ -113,7 +117,7 @@ class Grower:
         column = np.empty(max(rows, _NEAR_CODES), np.uint16)
         return Standins(splits, np.zeros(width, SPLIT), np.empty(rows, np.uint32), np.empty((rows, 2)), column)
 
-    def _collect(self, standins: Standins | None, size: int, surrogates: int, words: int) -> Grown:
+    def _collect(self, standins: Standins | None, size: int, surrogates: int, words: int, mixed: int) -> Grown:
         nodes = self._space.splits[:size]
         others = nodes[:0] if standins is None else standins.splits[1:surrogates]
 
@@ -134,11 +138,12 @@ class Grower:
             flags=flags,
             surrogate=links,
             subsets=self._space.subsets[:words].copy(),
+            mixtures=np.empty(0) if self._totals is None else self._totals.mixtures[:mixed].copy(),
         )
         # For two classes, Gini impurity is twice the squared error of 0 and 1.
         factor = self._weight_unit * self._unit * (2 if self._two_sums and self.rules.classes else 1)
         factor *= self._unit if self.rules.criterion == SQUARED else 1
-        return Grown(tree, below, above, of_splits("gain") * factor, nodes["risk"] * factor)
+        return Grown(tree, below, above, of_splits("gain") * factor, nodes["risk"] * factor, nodes["tally"].copy())
 
 
 def _power_of_two_near(size: float) -> float:

@@ -8,7 +8,7 @@ from numba import int64, uint64
 from treegauge.kernels.compiled import lean_kernel
 from treegauge.kernels.draws import mix
 from treegauge.kernels.flat import MISSING_LEFT, SUBSET
-from treegauge.kernels.growth.nodes import copy_near, describe, mark_sides, partition
+from treegauge.kernels.growth.nodes import copy_near, describe, mark_sides, partition, write_mixture
 from treegauge.kernels.growth.search import search
 from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Flat, Node, Rules, Totals
 from treegauge.kernels.growth.surrogates import Standins, find_surrogates, surrogate_side
@@ -45,13 +45,14 @@ def grow_nodes(
     cells: Cells,
     totals: Totals | None,
     standins: Standins | None,
-) -> tuple[int, int, int]:
-    """Returns how many nodes, surrogates and subset words it wrote; no nodes if the subsets ran out of room."""
+) -> tuple[int, int, int, int]:
+    """Returns how many nodes, surrogates, subset words and mixture numbers it wrote; no nodes if room ran out."""
     pending, order, subsets, width = space.pending, space.order, space.subsets, len(space.order)
     room = len(subsets) - (rules.surrogates + 2) * (MISSING + 2)
     pending[0, :] = 0
     pending[0, 2], pending[0, 4] = len(all_rows), root_seed
     waiting, size, surrogates, used, near_stop = 1, 1, int64(1), int64(0), 0
+    mixed = int64(0)
     while waiting:
         waiting -= 1
         visit = pending[waiting]
@@ -65,8 +66,13 @@ def grow_nodes(
         )
         rows, cases, terms = all_rows[start:stop], all_cases[start:stop], space.terms[: stop - start]
         split.left, split.cut, split.above, split.predictor, split.flags, split.surrogate = 0, 0, 0, 0, 0, 0
-        split.gain = 0.0
+        split.gain, split.tally, mixed_before = 0.0, 0, mixed
         weight, deviation, is_pure = describe(cases, terms, rules, totals, uint64(seed), split)
+        if totals is not None:  # noqa: SIM102 (Numba drops only a test that stands alone)
+            if rules.keeps_shares and not is_pure:
+                if mixed + 2 * rules.classes + 3 > len(totals.mixtures):
+                    return 0, 0, 0, 0
+                split.value, mixed = -1 - mixed, write_mixture(totals, weight, mixed)
         if is_pure or depth >= rules.max_depth or (len(guide) and not guide[guided].left):
             continue
         if start >= near_stop and FEW * width < len(rows) * width <= len(space.near_repeats):
@@ -74,7 +80,7 @@ def grow_nodes(
             near_stop = stop
         table, repeats = (space.near, space.near_repeats) if start < near_stop else (whole_table, all_repeats)
         tally = len(rows)
-        if tallies is not None or tally < rules.min_split:
+        if tallies is not None or tally < rules.min_split or rules.describes_inner:
             tally = 0
             for i in range(len(rows)):
                 tally += repeats[rows[i]]
@@ -83,7 +89,7 @@ def grow_nodes(
         if tally < rules.min_split:
             continue
         if used > room:
-            return 0, 0, 0
+            return 0, 0, 0, 0
 
         node = Node(rows, cases, terms, weight, deviation, tally)
         floor = split.risk * (MARGIN - 1)
@@ -107,7 +113,11 @@ def grow_nodes(
                 bar, split.predictor = gain, predictor
         if not bar > floor:
             continue
-        split.gain = bar / MARGIN
+        split.tally = tally
+        if mixed > mixed_before and not rules.describes_inner:
+            split.value, mixed = 0.0, mixed_before
+        # Such a split places every row: a surrogate or the larger side would take the missing ones back.
+        parts_missing = rules.parts_missing and split.above == MISSING
         if split.flags & SUBSET:
             split.cut, used = used, used + 1 + int64(subsets[used])
 
@@ -115,9 +125,9 @@ def grow_nodes(
         unplaced = mark_sides(table.codes[split.predictor * table.stride :], rows, split, subsets, cells, sides)
         if standins is not None:
             first = surrogates
-            if rules.surrogates:
+            if rules.surrogates and not parts_missing:
                 surrogates, used = find_surrogates(
-                    table, node, sides, split, rules.surrogates, cells, standins, first, subsets, used
+                    table, node, sides, split, rules, cells, standins, first, subsets, used
                 )
             for standin in standins.splits[first:surrogates]:
                 for i in range(len(rows) if unplaced or len(guide) else 0):
@@ -128,13 +138,13 @@ def grow_nodes(
                 standin.gain = 0.0
                 if len(guide):
                     # What it would gain as the node's split is the best gain of a predictor that holds its sides.
-                    free_rules = Rules(rules.criterion, rules.classes, 0, 1, 0, 0, True, 0)
+                    free_rules = Rules(rules.criterion, rules.classes, 0, 1, 0, 0, True, 0, -1.0, False, False, False)
                     spare, entry = standins.candidates[0], subsets[used:]
                     standin.gain = search(
                         standins.column, 2, False, node, tallies, free_rules, cells, totals, 0.0, spare, entry
                     )
         if unplaced:
-            if rules.skips_missing:
+            if rules.skips_missing and not parts_missing:
                 lean = 0
                 for side in sides:
                     lean += (side == LEFT) - (side == RIGHT)
@@ -153,4 +163,4 @@ def grow_nodes(
             visit[5] = guide[guided].left + side if len(guide) else 0
             waiting += 1
         size += 2
-    return size, surrogates, used
+    return size, surrogates, used, mixed

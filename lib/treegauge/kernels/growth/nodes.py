@@ -28,10 +28,10 @@ def describe(
             term = cases[i, 0] * (cases[i, 1] - value)
             terms[i, 0], terms[i, 1] = cases[i, 0], term
             deviation, risk = deviation + term, risk + term * (cases[i, 1] - value)
-        if rules.classes:
-            value = np.float64(seed & uint64(1)) if value == 0.5 else np.float64(value > 0.5)
-        else:
+        if not rules.classes:
             value, risk = value + deviation / weight, risk - deviation * deviation / weight
+        elif not rules.keeps_shares:
+            value = np.float64(seed & uint64(1)) if value == 0.5 else np.float64(value > 0.5)
     elif rules.criterion == ABSOLUTE:
         at, below = 0, cases[0, 0]
         while below < weight / 2:
@@ -55,6 +55,17 @@ def describe(
         risk /= weight
     split.value, split.risk = value, 0.0 if is_pure else risk
     return weight, deviation, is_pure
+
+
+@inlined
+def write_mixture(totals: Totals, weight: float, start: int) -> int:
+    """Write the node's entry in `mixtures`. Returns the place after it."""
+    stop = start + 1
+    for label in range(len(totals.node)):
+        totals.mixtures[stop], totals.mixtures[stop + 1] = label, totals.node[label] / weight
+        stop += 2 * (totals.node[label] > 0)
+    totals.mixtures[start] = (stop - start) // 2
+    return stop
 
 
 @step

@@ -22,6 +22,7 @@ SPLIT = np.dtype(
         ("left", "u4"),
         ("cut", "u4"),
         ("surrogate", "u4"),
+        ("tally", "u4"),
         ("predictor", "u2"),
         ("above", "u2"),
         ("flags", "u1"),
@@ -45,6 +46,14 @@ class Rules(NamedTuple):
     skips_missing: bool
     """Choose splits from the known values alone, rather than give the missing ones the better side."""
     surrogates: int
+    hurdle: float = -1.0
+    """The chi-squared that a split on many levels must pass, as in `chance`. Below 0, its gain is taken as it is."""
+    parts_missing: bool = False
+    """Under `skips_missing`, also try the missing values against the known ones."""
+    keeps_shares: bool = False
+    """A node's value is its classes' shares, and not its vote."""
+    describes_inner: bool = False
+    """Give inner nodes their shares and their tally too, so that the tree can be cut short."""
 
 
 class Table(NamedTuple):
@@ -104,6 +113,7 @@ class Totals(NamedTuple):
     counts: np.ndarray
     ranked: np.ndarray
     costs: np.ndarray
+    mixtures: np.ndarray
 
 
 def new_cells(rows: int) -> Cells:
@@ -126,4 +136,5 @@ def new_cells(rows: int) -> Cells:
 
 def new_totals(rows: int, classes: int) -> Totals:
     node, known, left, counts = np.zeros((4, classes))
-    return Totals(node, known, left, counts, np.empty((rows + 1, 2)), np.empty(2 * rows + 1))
+    mixtures = np.empty(8 * rows + 4 * classes + 2)
+    return Totals(node, known, left, counts, np.empty((rows + 1, 2)), np.empty(2 * rows + 1), mixtures)

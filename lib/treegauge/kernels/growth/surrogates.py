@@ -8,7 +8,9 @@ from numba import int64
 from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.flat import REVERSED, SUBSET
 from treegauge.kernels.growth.cells import few_cells, known_cells, merged_cells
-from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Flat, Node
+from treegauge.kernels.growth.chance import MANY_LEVELS, credit_of_means
+from treegauge.kernels.growth.levels import find_runs
+from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Flat, Node, Rules
 from treegauge.kernels.routing import LEFT, UNPLACED, side_of
 
 
@@ -27,7 +29,7 @@ def find_surrogates(
     node: Node,
     sides: np.ndarray,
     split: Any,
-    most: int,
+    rules: Rules,
     cells: Cells,
     standins: Standins,
     first: int,
@@ -49,9 +51,12 @@ def find_surrogates(
     for predictor in range(len(candidates)):
         candidates[predictor].value = 0.0
         if predictor != split.predictor:
-            _mimic(table, predictor, rows, terms, lean, cells, candidates[predictor], subsets[used:])
+            levels = _mimic(table, predictor, rows, terms, lean, cells, candidates[predictor], subsets[used:])
+            if rules.hurdle >= 0 and levels > MANY_LEVELS:
+                credit = credit_of_means(cells, find_runs(cells, levels), terms, True, rules.hurdle)
+                candidates[predictor].value *= credit > 0
     free, last = first, split
-    while free - first < most:
+    while free - first < rules.surrogates:
         best, bar = -1, (weight + abs(lean)) / 2
         for predictor in range(len(candidates)):
             if candidates[predictor].value > bar * MARGIN:
@@ -80,8 +85,11 @@ def _mimic(
     cells: Cells,
     found: Any,
     entry: np.ndarray,
-) -> None:
-    """A row's term is its weight, negative if it goes right. A row whose value is missing never agrees."""
+) -> int:
+    """Returns how many levels the rows have. A row's term is its weight, negative if it goes right.
+
+    A row whose value is missing never agrees.
+    """
     column, is_level = table.codes[predictor * table.stride :], table.is_level[predictor]
     if len(rows) <= FEW and not is_level:
         count = few_cells(column, rows, terms, None, cells)
@@ -106,6 +114,7 @@ def _mimic(
                 agreed = (weight + abs(2 * left - total)) / 2
                 found.cut, found.above, found.flags = cells.code[at], cells.code[at + 1], REVERSED * (2 * left < total)
     found.value = agreed
+    return count if is_level else 0
 
 
 @inlined

@@ -29,6 +29,7 @@ def importance(run: Run, validation: str | None = None, top: int = MOST_PREDICTO
 
     permuted = ranked[0]["method"] == "permutation"
     notes = [
+        "" if run.has_skill else "The model predicts no better than a guess, so this order says nothing.",
         "How much accuracy is lost when a predictor is shuffled."
         if permuted
         else "How much a predictor improves the splits, counting those where it is a surrogate.",

@@ -1,0 +1,14 @@
+"""How a run's doubts are recorded, so that the summary and the report can read them from its tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+CAUTION = "Caution: "
+"""Starts a note that the summary and the report show beside the findings."""
+NO_SKILL = "The model does no better than"
+"""Starts the caution after which no predictor is announced as a leader."""
+
+
+def stands_out(importance: Mapping[str, Any]) -> bool:
+    """Whether a row of `importance` lies more than two standard errors above zero."""
+    return bool(importance["importance"]) and importance["raw_importance"] > 2 * (importance["std_error"] or 0)
