@@ -69,7 +69,7 @@ def test_the_census_counts_what_the_frame_holds(spark, monkeypatch, most_groups)
     with cases:
         assert cases.frame.columns == ["response", "fold", "segment_0", "weight", "is_test", "key"]
         assert cases.frame.count() == cases.rows_used == 88
-    assert not cases._screening.rows.is_cached
+        assert not cases._screening.rows.is_cached
     assert (cases.task, cases.classes, cases.events) == ("classification", ("2", "10"), ("10",))
     assert (cases.segments, cases.folds) == ({"g": ("1", "2", None)}, tuple("01234"))
     assert cases.counts[True, "2"] == (10, 20.0)

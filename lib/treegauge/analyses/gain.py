@@ -1,5 +1,8 @@
 """The `gain` job: curves from scores, probabilities or terminal nodes that exist already."""
 
+import math
+
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from treegauge.analyses.measures.nodes import node_tables
@@ -7,6 +10,7 @@ from treegauge.analyses.measures.scores import score_tables
 from treegauge.errors import UserError, listed
 from treegauge.inputs.classes import as_number, find_class
 from treegauge.inputs.sql import label_sql
+from treegauge.inputs.steadiness import changed
 lazy from treegauge.analyses.job import Job, Outcome, Tables
 lazy from treegauge.inputs.cases import Cases, select_cases
 lazy from treegauge.inputs.columns import Columns
@@ -28,10 +32,25 @@ def run_gain(job: Job, settings: GainSettings) -> Outcome:
         settings = settings.model_copy(update={"by": [*settings.by, settings.fold]})
     finite = {alias: f"{option} {name!r}" for alias, name in scores.items()}
 
-    cases = select_cases(columns, job.progress, settings, task="classification", required=required, finite=finite)
+    cases = select_cases(
+        columns, job.progress, settings, task="classification", required=required, finite=finite, work=job.work
+    )
     with cases:
         tables = _by_scores(job, cases, settings, list(scores)) if scores else _by_nodes(job, cases, settings)
+    if not _agree(tables["metrics"], cases):
+        raise changed(job.source.name)
     return Outcome(tables, cases.rows_read, cases.rows_used)
+
+
+def _agree(metrics: pa.Table, cases: Cases) -> bool:
+    """Whether the scan that ranked the cases found as many as the one that counted them."""
+    found = metrics.filter((pc.field("metric") == "cases") & pc.field("segment_column").is_null()).to_pydict()
+    return bool(found["estimate"]) and all(
+        math.isclose(
+            ranked, sum(count.weight for (side, _), count in cases.counts.items() if side == name.startswith("test"))
+        )
+        for name, ranked in zip(found["validation"], found["estimate"], strict=True)
+    )
 
 
 def _by_nodes(job: Job, cases: Cases, settings: GainSettings) -> Tables:

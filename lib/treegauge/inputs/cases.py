@@ -1,8 +1,9 @@
 """The rows that a job can use, checked and under canonical names."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -13,10 +14,16 @@ from pyspark.sql.types import DataType
 from treegauge.errors import UserError, listed
 from treegauge.inputs.census import UNLABELLED, USABLE, Census, Facet
 from treegauge.inputs.classes import find_class, in_order
+from treegauge.inputs.formats.files import stamp
 from treegauge.inputs.screening import Screening, no_test_rows, screen
+from treegauge.inputs.snapshot import Snapshot
 from treegauge.inputs.sql import key_sql, kind_of, label_sql, number_sql
+from treegauge.inputs.steadiness import changed, is_steady_sql
+from treegauge.session import shares_our_disk
 from treegauge.settings import limits
+from treegauge.storage import Place
 lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.inputs.sources import Source
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.shared import Analysis
 
@@ -30,7 +37,7 @@ class Count(NamedTuple):
 
 @dataclass(frozen=True)
 class Cases:
-    """Use it in a `with` block, whose end frees the copy that Spark keeps of a text file."""
+    """Use it in a `with` block, whose end frees any snapshot, and refuses files that changed meanwhile."""
 
     task: Task
     classes: tuple[str, ...]
@@ -48,6 +55,7 @@ class Cases:
     response_range: tuple[float, float] | None
     """For regression."""
     _screening: Screening
+    _held: ExitStack
 
     @cached_property
     def frame(self) -> DataFrame:
@@ -75,14 +83,11 @@ class Cases:
     def rows(self, *, is_test: bool) -> int:
         return sum(count.rows for (side, _), count in self.counts.items() if side == is_test)
 
-    def release(self) -> None:
-        self._screening.release()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.release()
+        self._held.close()
 
     def _usable(self, *, labelled: bool) -> DataFrame:
         screening, read = self._screening, label_sql if labelled else key_sql
@@ -103,26 +108,58 @@ def select_cases(
     finite: Mapping[str, str] | None = None,
     carried: Mapping[str, str] | None = None,
     most_classes: int = limits.CLASSES,
+    work: Callable[[], Place] | None = None,
 ) -> Cases:
     """Check the rows in one Spark job, and note those left out. Without a `task` or --task, the response decides.
 
     `carried` gives the SQL of further columns by alias; the check does not read them. `required` gives (SQL, reason)
     by alias: a row where it is null is left out for that reason, such as "a missing score". `finite` names those of
     the aliases in which infinity is an error, each with its wording, such as "--score 'p'".
+
+    A source that may give other rows at its next scan is read once, into the folder that `work` gives.
     """
     screening = screen(columns, settings, required or {}, finite or {}, carried or {})
-    try:
-        with progress.stage("Checking the rows"), columns.running_users_sql():
-            task, tallies = _count(screening, settings, task or getattr(settings, "task", None), most_classes)
-            note = screening.verdict(_rows_by(tallies["response"], "state"))
-            cases = _cases(screening, settings, task, tallies)
-            _check(cases, columns, settings)
-    except BaseException:
-        screening.release()
-        raise
+    with ExitStack() as held, progress.stage("Checking the rows"), columns.running_users_sql():
+        held.enter_context(_unchanged(columns.source))
+        if work is not None and _needs_snapshot(columns, settings):
+            names = screening.rows.columns
+            snapshot = Snapshot.of(screening.rows, len(names) + len(columns.names) * bool(carried), work())
+            held.callback(_remove, snapshot.folder)
+            rows = snapshot.frame(names)
+            checked = snapshot.frame([name for name in names if name not in carried]) if carried else rows
+            screening = replace(screening, rows=rows, checked=checked)
+        task, tallies = _count(screening, settings, task or getattr(settings, "task", None), most_classes)
+        note = screening.verdict(_rows_by(tallies["response"], "state"))
+        cases = _cases(screening, settings, task, tallies)
+        _check(cases, columns, settings)
+        cases = replace(cases, _held=held.pop_all())
     if note:
         progress.note(note)
     return cases
+
+
+def _needs_snapshot(columns: Columns, settings: Analysis) -> bool:
+    written = [settings.where, getattr(settings, "test_where", None), *settings.by]
+    if columns.source.is_steady and all(sql is None or sql in columns.names or is_steady_sql(sql) for sql in written):
+        return False
+    # `gain` can do without a work folder on a cluster, and then compares its scans.
+    return bool(settings.work_dir or settings.output or shares_our_disk(columns.frame.sparkSession))
+
+
+@contextmanager
+def _unchanged(source: Source) -> Iterator[None]:
+    """A change also explains any failure to read the files."""
+    try:
+        yield
+    finally:
+        if any(stamp(path) != before for path, before in source.stamps.items()):
+            raise changed(source.name) from None
+
+
+def _remove(folder: Place) -> None:
+    # What a stopped task still adds goes with the work folder.
+    with suppress(OSError):
+        folder.delete()
 
 
 def _count(
@@ -203,6 +240,7 @@ def _cases(screening: Screening, settings: Analysis, task: Task, tallies: dict[s
         unlabelled,
         (usable.lowest.min(), usable.highest.max()) if task == "regression" else None,
         screening,
+        ExitStack(),
     )
 
 

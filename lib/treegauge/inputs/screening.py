@@ -31,7 +31,8 @@ class Screening:
     others: list[str]
     flaws: list[Flaw]
     """A row's state is the number, from 1, of its first mistake or else its first flaw; 0 if it has none."""
-    persisted: bool
+    checked: DataFrame
+    """`rows`, perhaps without the columns that are only carried."""
 
     @property
     def usable_sql(self) -> str:
@@ -40,7 +41,7 @@ class Screening:
     def states(self) -> DataFrame:
         numbered = sorted(enumerate(self.flaws, 1), key=lambda pair: pair[1].remedy is None)
         state = " ".join(f"WHEN {flaw.sql} THEN {number}" for number, flaw in numbered)
-        return self.rows.selectExpr(
+        return self.checked.selectExpr(
             f"CASE {state} ELSE 0 END AS state",
             "weight" if "weight" in self.others else "1D AS weight",
             "is_test" if "is_test" in self.others else "false AS is_test",
@@ -62,10 +63,6 @@ class Screening:
             return None
         why = f": {reasons}" if len(found) > 1 else f" with {found[0][0].wording}"
         return f"Left out {_rows(sum(rows for _, rows in found))}{why}."
-
-    def release(self) -> None:
-        if self.persisted:
-            self.rows.unpersist()
 
 
 def _rows(count: int) -> str:
@@ -107,8 +104,7 @@ def screen(
     others |= {sql_name(alias): sql for alias, sql in aliases.items()}
     selected = {name: sql for name, (sql, _) in labelled.items()} | others
     rows = columns.frame.selectExpr(*(f"{sql} AS {name}" for name, sql in selected.items()))
-    persisted = columns.source.from_text
-    return Screening(rows.persist() if persisted else rows, types, list(others), flaws, persisted)
+    return Screening(rows, types, list(others), flaws, rows)
 
 
 def _test_sql(columns: Columns, settings: Analysis) -> str | None:

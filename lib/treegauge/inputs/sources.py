@@ -1,20 +1,26 @@
 """INPUT becomes a Spark DataFrame."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.errors import UserError
+from treegauge.inputs.formats.arrow_frames import is_arrow, open_arrow
 from treegauge.inputs.formats.columnar import open_columnar, open_delta
-from treegauge.inputs.formats.files import find_files, first_line
+from treegauge.inputs.formats.files import find_files, first_line, stamp
 from treegauge.inputs.formats.pandas_frames import open_pandas
 from treegauge.inputs.formats.text import open_text
+from treegauge.inputs.formats.typed import Opened
 from treegauge.inputs.formats.workbook import open_workbooks
-from treegauge.redaction import redact
+from treegauge.inputs.steadiness import is_steady_frame
 lazy from treegauge.settings.reading import Reading
+
+# What pandas calls an unnamed index when it stores one, and when it reads one back from text.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")
 
 
 @dataclass(frozen=True)
@@ -23,27 +29,50 @@ class Source:
     name: str
     """What `runs.source` says. It holds no credential."""
     from_text: bool = False
-    """A text file or workbook: dear to scan again, and its labels ignore letter case."""
+    """A text file or workbook, whose labels ignore letter case."""
     notes: list[str] = field(default_factory=list)
     faults: dict[str, str] = field(default_factory=dict)
     """Columns that cannot be read without a guess, each with the error to give if a job uses it."""
+    saved_index: tuple[str, ...] = ()
+    """The columns that hold a row index which was saved with the data."""
+    is_steady: bool = False
+    """Every scan gives the same rows, at little cost."""
+    stamps: dict[str, tuple[int, int] | None] = field(default_factory=dict)
+    """The `stamp` of each local file that is still to be scanned."""
 
 
 def open_source(spark: SparkSession, data: object, reading: Reading) -> Source:
     """Open a path, URI, `table:` name or DataFrame. `--where` is left to the caller."""
     if isinstance(data, pd.DataFrame):
-        frame, notes, faults = open_pandas(spark, data, reading)
-        return Source(frame, "pandas DataFrame", False, notes, faults)
-    if hasattr(data, "sparkSession"):
-        return Source(data, "Spark DataFrame")  # type: ignore[arg-type]
+        return _source(open_pandas(spark, data, reading), "pandas DataFrame")
+    if hasattr(type(data), "sparkSession"):
+        return _from_spark(data, "Spark DataFrame")  # type: ignore[arg-type]
+    if is_arrow(data):
+        name = f"{type(data).__module__.partition('.')[0]} {type(data).__name__}"
+        return _source(open_arrow(spark, data, name, reading), name)
     if not isinstance(data, str | os.PathLike):
         raise UserError(
-            f"Cannot read a {type(data).__name__}. Give a Spark or pandas DataFrame, a path, a URI or table:NAME."
+            f"Cannot read a {type(data).__name__}. Give a Spark, pandas or Polars DataFrame, an Arrow table, "
+            "a path, a URI or table:NAME."
         )
     location = os.fspath(data)
     if location.startswith("table:"):
-        return Source(_open_table(spark, location.removeprefix("table:")), location)
+        return _from_spark(_open_table(spark, location.removeprefix("table:")), location)
     return _open_files(spark, location, reading)
+
+
+def _source(opened: Opened, name: str) -> Source:
+    frame, notes, faults, saved_index, is_steady = opened
+    named = [
+        column for at, column in enumerate(frame.schema.names) if _INDEX_NAME.fullmatch(column) or not (at or column)
+    ]
+    return Source(frame, name, False, notes, faults, tuple(dict.fromkeys([*saved_index, *named])), is_steady)
+
+
+def _from_spark(frame: DataFrame, name: str) -> Source:
+    if frame.isStreaming:
+        raise UserError(f"The input ({name}) is a stream, which has no last row. Read it with spark.read instead.")
+    return _source(Opened(frame, [], {}, is_steady=is_steady_frame(frame)), name)
 
 
 def _open_table(spark: SparkSession, name: str) -> DataFrame:
@@ -61,8 +90,9 @@ def _open_table(spark: SparkSession, name: str) -> DataFrame:
 def _open_files(spark: SparkSession, location: str, reading: Reading) -> Source:
     files = find_files(spark, location, reading.format)
     if files.format == "delta":
-        return Source(open_delta(spark, files), redact(location))
+        return _source(open_delta(spark, files), files.name)
+    stamps = {file.path: stamp(file.path) for file in files.members if file.place and file.place.is_local}
     if files.format in ("parquet", "orc"):
-        return Source(open_columnar(spark, files), redact(location), False, files.notes)
-    frame, notes, faults = (open_workbooks if files.format == "xlsx" else open_text)(spark, files, reading)
-    return Source(frame, redact(location), True, files.notes + notes, faults)
+        return replace(_source(Opened(open_columnar(spark, files), files.notes, {}), files.name), stamps=stamps)
+    source = _source((open_workbooks if files.format == "xlsx" else open_text)(spark, files, reading), files.name)
+    return replace(source, from_text=True, notes=files.notes + source.notes, stamps={} if source.is_steady else stamps)

@@ -7,6 +7,7 @@ from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.inputs.staging.roles import candidates, carried_sql, kept_columns
 from treegauge.inputs.staging.stage import stage
+from treegauge.inputs.steadiness import changed
 from treegauge.settings import limits
 lazy from treegauge.analyses.job import Job
 lazy from treegauge.inputs.cases import Cases, select_cases
@@ -28,10 +29,18 @@ def prepare(job: Job, settings: Growing, check: Callable[[Cases, Sequence[Predic
     chosen = candidates(columns, settings, job.progress)
     carried = carried_sql(columns, settings, chosen)
     with select_cases(
-        columns, job.progress, settings, task=settings.task, carried=carried, most_classes=limits.TREE_CLASSES
+        columns,
+        job.progress,
+        settings,
+        task=settings.task,
+        carried=carried,
+        most_classes=limits.TREE_CLASSES,
+        work=job.work,
     ) as cases:
         check(cases, [candidate.predictor for candidate in chosen])
         blocks = stage(cases, chosen, settings, job.work(), job.progress)
+    if blocks.row_count != cases.rows_used:
+        raise changed(job.source.name)
     if cases.response_range and cases.response_range[0] == cases.response_range[1]:
         job.progress.note("The response is constant, so R² is undefined and no predictor matters.")
     response = columns.resolve(settings.response, "--response")

@@ -1,8 +1,11 @@
 """Parquet, ORC and Delta. Spark reads them where it can, and Arrow in Spark's tasks where it cannot."""
 
+import json
 import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +18,8 @@ lazy from pyarrow import dataset, orc
 from treegauge.errors import UserError
 from treegauge.inputs.formats.files import SMALL_BYTES, SPARK_ERRORS, Files, first_line
 from treegauge.inputs.formats.shipping import for_spark, frame_of, map_batches, parts_frame, parts_in, spark_type
-from treegauge.storage import locate
+from treegauge.inputs.formats.typed import Opened
+from treegauge.storage import Place, locate
 
 
 def open_columnar(spark: SparkSession, files: Files) -> DataFrame:
@@ -44,13 +48,14 @@ def open_columnar(spark: SparkSession, files: Files) -> DataFrame:
     )
 
 
-def open_delta(spark: SparkSession, files: Files) -> DataFrame:
+def open_delta(spark: SparkSession, files: Files) -> Opened:
+    """Spark's connector takes the latest version at each scan, while deltalake lists one version's files."""
     reason = "Spark cannot reach it."
     if files.spark_paths:
         try:
             frame = spark.read.format("delta").load(files.place.uri if files.place else files.spark_paths[0])
             frame.schema  # noqa: B018  Connect opens the table only now.
-            return frame
+            return Opened(frame, [], {}, is_steady=False)
         except SPARK_ERRORS as error:
             reason = (
                 "This Spark has no Delta connector." if "DATA_SOURCE_NOT_FOUND" in str(error) else first_line(error)
@@ -59,12 +64,38 @@ def open_delta(spark: SparkSession, files: Files) -> DataFrame:
     with suppress(ImportError):
         place = files.place or locate(re.sub(r"^file:/+", "/", files.spark_paths[0]))
         try:
-            table = DeltaTable(place.path if place.is_local else place.uri)
-            dataset = table.to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(place.path, place.system))
+            with _local_log(place) as folder:
+                dataset = DeltaTable(folder).to_pyarrow_dataset(
+                    filesystem=fs.SubTreeFileSystem(place.path, place.system)
+                )
         except (DeltaError, OSError) as error:
             raise UserError(f"Cannot read the Delta table {files.name}: {first_line(error)} {remedy}.") from None
-        return _from_dataset(spark, dataset, small=False)
+        return Opened(_from_dataset(spark, dataset, small=False), [], {})
     raise UserError(f"Cannot read the Delta table {files.name}. {reason} {remedy}, or install treegauge[delta].")
+
+
+@contextmanager
+def _local_log(table: Place) -> Iterator[str]:
+    """A folder with the table's log from its last checkpoint on.
+
+    deltalake has its own client for each store, which knows nothing of the endpoint or the keys in a URI.
+    """
+    if table.is_local:
+        yield table.path
+        return
+    log, first = table / "_delta_log", 0
+    if (log / "_last_checkpoint").exists():
+        first = json.loads((log / "_last_checkpoint").read_bytes())["version"]
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(16) as pool:
+
+        def copy(name: str) -> None:
+            target = locate(folder) / "_delta_log" / name
+            target.parent.make_folder()
+            target.write_bytes((log / name).read_bytes())
+
+        names = [file.path.removeprefix(f"{log.path}/") for file, _ in log.files_below()]
+        list(pool.map(copy, [name for name in names if not name[:20].isdigit() or int(name[:20]) >= first]))
+        yield folder
 
 
 def _misnamed_by_spark(files: Files) -> bool:

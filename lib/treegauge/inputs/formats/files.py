@@ -36,6 +36,7 @@ _EXTENSIONS = frozendict(
 )
 _FORMATS = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions.split()}
 _COMPRESSED = re.compile(r"(?i)\.(gz|bz2|xz|zst|lz4|zip)$")
+_TABLE_NAME = re.compile(r"([\w-]+|`[^`]+`)(\.([\w-]+|`[^`]+`))*")
 _NO_CONNECTOR = re.compile(r"No FileSystem for scheme|ClassNotFoundException|NoClassDefFoundError")
 
 
@@ -66,6 +67,12 @@ class Files:
     @property
     def partition_columns(self) -> list[str]:
         return list(partition_values(self.members[0].path.removeprefix(self.root)))
+
+
+def stamp(path: str) -> tuple[int, int] | None:
+    """What changes when a local file is written to."""
+    info = locate(path).info()
+    return (info.size, info.mtime_ns) if info.is_file else None
 
 
 def partition_values(path: str) -> dict[str, str]:
@@ -107,7 +114,9 @@ def find_files(spark: SparkSession, location: str, wanted: str | None) -> Files:
     else:
         found = _through_spark(spark, location, wanted)
     if found is None:
-        raise UserError(f"There is no file at {redact(location)}. Check the path.")
+        is_name = _TABLE_NAME.fullmatch(location) and not _format_of(File(location, 0))
+        hint = f" If it names a table or view, write table:{location}." if is_name else ""
+        raise UserError(f"There is no file at {redact(location)}. Check the path.{hint}")
     return found
 
 

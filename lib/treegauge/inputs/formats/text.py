@@ -136,7 +136,7 @@ def _typed_in_tasks(spark: SparkSession, files: Files, reader: _Reader, reading:
         raise UserError(min(found.errors))
     plan = plan_for(survey.merge(found), files, reading, reader.parser.delimiter)
     typed = map_batches(frame, lambda batches: map(plan.convert, read(batches, Survey())), plan.schema)
-    return Opened(typed, plan.notes, plan.faults)
+    return Opened(typed, plan.notes, plan.faults, plan.saved_index, is_steady=False)
 
 
 def _surveyed(frame: DataFrame, read: Callable[[Batches, Survey], Iterator[pa.Table]], reading: Reading) -> Survey:

@@ -18,6 +18,8 @@ class Opened(NamedTuple):
     frame: DataFrame
     notes: list[str]
     faults: dict[str, str]
+    saved_index: tuple[str, ...] = ()
+    is_steady: bool = True
 
 
 def with_partitions(table: pa.Table, path: str, columns: list[str]) -> pa.Table:
@@ -42,4 +44,6 @@ def typed_on_driver(
     for table in tables:
         survey.add(table, reading)
     plan = plan_for(survey, files, reading, delimiter)
-    return Opened(frame_of(spark, pa.concat_tables(map(plan.convert, tables))), plan.notes, plan.faults)
+    return Opened(
+        frame_of(spark, pa.concat_tables(map(plan.convert, tables))), plan.notes, plan.faults, plan.saved_index
+    )

@@ -51,6 +51,7 @@ class Plan:
     columns: dict[str, ColumnPlan]
     missing: pa.Array
     notes: list[str]
+    saved_index: tuple[str, ...]
 
     @property
     def schema(self) -> pa.Schema:

@@ -50,7 +50,8 @@ def decide(survey: Survey, reading: Reading, delimiter: str | None = None, other
         remarks[_MOST_NOTES:] = [
             f"Also read with a remark: {listed([n for n, c in columns.items() if c.note][_MOST_NOTES:])}."
         ]
-    return Plan(columns, missing_words(reading), notes + remarks)
+    saved_index = tuple(name for name in list(columns)[:1] if name in survey.unnamed)
+    return Plan(columns, missing_words(reading), notes + remarks, saved_index)
 
 
 def _shown_in(columns: list[ColumnSurvey], evidence: Mapping[str, set[str]]) -> list[str]:
