@@ -7,6 +7,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import treegauge
+from treegauge.analyses import gain
 from treegauge.inputs import cases, snapshot
 from treegauge.inputs.sources import open_source
 from treegauge.inputs.steadiness import is_steady_sql
@@ -36,7 +37,7 @@ def after_the_count(monkeypatch):
     return arrange
 
 
-@pytest.mark.parametrize("job", OPTIONS)
+@pytest.mark.parametrize("job", ["gain", "forest", pytest.param("tree", marks=pytest.mark.cluster)])
 def test_a_random_filter_is_applied_once(spark, tmp_path, job):
     ROWS.to_parquet(tmp_path / "t.parquet")
     used, judged = counts(getattr(treegauge, job)(tmp_path, response="y", where=COIN, quiet=True, **OPTIONS[job]))
@@ -87,7 +88,7 @@ def test_a_file_that_is_written_over_is_refused(spark, tmp_path, after_the_count
 
 
 def test_gain_without_a_work_folder_refuses_scans_that_differ(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(cases, "shares_our_disk", lambda spark: False)
+    monkeypatch.setattr(gain, "_any_work_folder", lambda job: None)
     frame = spark.range(2_000).selectExpr("id % 2 AS y", "id AS x", "double(reflect('java.lang.Math', 'random')) AS w")
     with pytest.raises(treegauge.UserError, match="changed while it was being read"):
         treegauge.gain(frame, response="y", score="x", weight="w", quiet=True)
@@ -97,7 +98,12 @@ def test_which_frames_are_steady(spark, tmp_path):
     ROWS.to_parquet(tmp_path / "t.parquet")
     files = spark.read.parquet(str(tmp_path))
     steady = [files, files.where("x > 0").withColumn("z", F.col("x") + 1).union(files.selectExpr("*", "1"))]
-    unsteady = [files.limit(5), files.dropDuplicates(["y"]), files.select(F.udf(str, useArrow=False)("x")), files.where("rand() < x")]
+    unsteady = [
+        files.limit(5),
+        files.dropDuplicates(["y"]),
+        files.select(F.udf(str, useArrow=False)("x")),
+        files.where("rand() < x"),
+    ]
     unsteady.append(files.selectExpr("current_timestamp()"))
     found = [open_source(spark, frame, Reading()).is_steady for frame in steady + unsteady]
     assert found == [True] * len(steady) + [False] * len(unsteady)

@@ -171,7 +171,7 @@ slow = pytest.mark.cluster
 @pytest.mark.parametrize(
     ("name", "content", "last"),
     [
-        ("t.csv", (LINES + '\n;;\n600;NA; "Café; X"\nTotal;9;\n').replace("\n", "\r\n").encode("cp1252"), LAST),
+        ("t.csv", (LINES + '\n;;\n600;NA; "Café; X"\nTotal;180300;\n').replace("\n", "\r\n").encode("cp1252"), LAST),
         ("t.csv", (LINES + '600;;"a\nb"\n').encode(), LAST | {"label": "a\nb"}),
         pytest.param("t.csv", (LINES + "600;;é\n").encode("utf-16"), LAST | {"label": "é"}, marks=slow),
         pytest.param(

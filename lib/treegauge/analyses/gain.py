@@ -1,6 +1,7 @@
 """The `gain` job: curves from scores, probabilities or terminal nodes that exist already."""
 
 import math
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +12,7 @@ from treegauge.errors import UserError, listed
 from treegauge.inputs.classes import as_number, find_class
 from treegauge.inputs.sql import label_sql
 from treegauge.inputs.steadiness import changed
+from treegauge.storage import Place
 lazy from treegauge.analyses.job import Job, Outcome, Tables
 lazy from treegauge.inputs.cases import Cases, select_cases
 lazy from treegauge.inputs.columns import Columns
@@ -33,13 +35,27 @@ def run_gain(job: Job, settings: GainSettings) -> Outcome:
     finite = {alias: f"{option} {name!r}" for alias, name in scores.items()}
 
     cases = select_cases(
-        columns, job.progress, settings, task="classification", required=required, finite=finite, work=job.work
+        columns,
+        job.progress,
+        settings,
+        task="classification",
+        required=required,
+        finite=finite,
+        work=partial(_any_work_folder, job),
     )
     with cases:
         tables = _by_scores(job, cases, settings, list(scores)) if scores else _by_nodes(job, cases, settings)
     if not _agree(tables["metrics"], cases):
         raise changed(job.source.name)
     return Outcome(tables, cases.rows_read, cases.rows_used)
+
+
+def _any_work_folder(job: Job) -> Place | None:
+    """On a cluster `gain` can do without one, since it compares its scans."""
+    try:
+        return job.work()
+    except UserError:
+        return None
 
 
 def _agree(metrics: pa.Table, cases: Cases) -> bool:

@@ -19,7 +19,6 @@ from treegauge.inputs.screening import Screening, no_test_rows, screen
 from treegauge.inputs.snapshot import Snapshot
 from treegauge.inputs.sql import key_sql, kind_of, label_sql, number_sql
 from treegauge.inputs.steadiness import changed, is_steady_sql
-from treegauge.session import shares_our_disk
 from treegauge.settings import limits
 from treegauge.storage import Place
 lazy from treegauge.inputs.columns import Columns
@@ -108,7 +107,7 @@ def select_cases(
     finite: Mapping[str, str] | None = None,
     carried: Mapping[str, str] | None = None,
     most_classes: int = limits.CLASSES,
-    work: Callable[[], Place] | None = None,
+    work: Callable[[], Place | None] | None = None,
 ) -> Cases:
     """Check the rows in one Spark job, and note those left out. Without a `task` or --task, the response decides.
 
@@ -121,9 +120,9 @@ def select_cases(
     screening = screen(columns, settings, required or {}, finite or {}, carried or {})
     with ExitStack() as held, progress.stage("Checking the rows"), columns.running_users_sql():
         held.enter_context(_unchanged(columns.source))
-        if work is not None and _needs_snapshot(columns, settings):
+        if work is not None and not _is_steady(columns, settings) and (folder := work()) is not None:
             names = screening.rows.columns
-            snapshot = Snapshot.of(screening.rows, len(names) + len(columns.names) * bool(carried), work())
+            snapshot = Snapshot.of(screening.rows, len(names) + len(columns.names) * bool(carried), folder)
             held.callback(_remove, snapshot.folder)
             rows = snapshot.frame(names)
             checked = snapshot.frame([name for name in names if name not in carried]) if carried else rows
@@ -138,12 +137,11 @@ def select_cases(
     return cases
 
 
-def _needs_snapshot(columns: Columns, settings: Analysis) -> bool:
+def _is_steady(columns: Columns, settings: Analysis) -> bool:
     written = [settings.where, getattr(settings, "test_where", None), *settings.by]
-    if columns.source.is_steady and all(sql is None or sql in columns.names or is_steady_sql(sql) for sql in written):
-        return False
-    # `gain` can do without a work folder on a cluster, and then compares its scans.
-    return bool(settings.work_dir or settings.output or shares_our_disk(columns.frame.sparkSession))
+    return columns.source.is_steady and all(
+        sql is None or sql in columns.names or is_steady_sql(sql) for sql in written
+    )
 
 
 @contextmanager

@@ -55,7 +55,7 @@ class Reading(Settings):
         None, "fill short rows with missing values, or leave out every row of the wrong length"
     )
     number_repeats: bool = option(False, "tell repeated column names apart as x, x_2, x_3...")
-    keep_totals: bool = option(False, "keep a last row that is labelled as a total")
+    keep_totals: bool = option(False, "keep a last row that holds the totals of the others")
 
     @model_validator(mode="after")
     def _text_or_numbers(self) -> Self:

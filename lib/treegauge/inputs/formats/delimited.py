@@ -1,10 +1,11 @@
 """CSV and TSV."""
 
-import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec, module_from_spec
 from itertools import islice
 from typing import Any, Self
 
@@ -16,12 +17,24 @@ lazy from clevercsv import Detector
 from treegauge.errors import UserError
 from treegauge.inputs.formats.cells.spelling import BLANKS, shown
 from treegauge.inputs.formats.cells.survey import Survey
-from treegauge.inputs.formats.header import Header, Row, split_top, top_size
+from treegauge.inputs.formats.header import Header, Row, rows_from_header, split_top, top_size
 from treegauge.inputs.formats.pieces import CannotSplit, Piece, joined
-from treegauge.inputs.formats.rows import tables_of, without_totals
+from treegauge.inputs.formats.rows import tables_of
 from treegauge.settings.reading import Reading
 
 _QUOTING = frozendict({"double": ('"', ""), "single": ("'", ""), "backslash": ('"', "\\"), "none": ("", "")})
+_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
+# Not `1 234`, which is one.
+_SEVERAL_NUMBERS = re.compile(r"(?:^|\s)-?[\d.]+(?:  +| (?!\d{3}\b))-?[\d.]+\s")
+
+
+@cache
+def _csv() -> Any:
+    """Python's parser, loaded afresh: its limit on a value's length is the module's, and the host keeps its own."""
+    spec: Any = find_spec("_csv")
+    spec.loader.exec_module(module := module_from_spec(spec))
+    module.field_size_limit(2**31 - 1)
+    return module
 
 
 @dataclass(frozen=True)
@@ -34,33 +47,38 @@ class Delimited:
 
     @classmethod
     def sniffed(cls, start: str, file: str, reading: Reading, usual: str, survey: Survey) -> Self:
-        delimiter, quoting = _dialect(start, file, reading, usual)
-        unnamed = cls(reading, delimiter, *_QUOTING[quoting], Header([], [], file))
+        unnamed = cls(reading, *_dialect(start, file, reading, usual), Header([], [], file))
         top, _ = split_top(unnamed._rows(io.StringIO(start, newline=None), file, checked=False), reading)
-        return replace(unnamed, header=Header.of(top, file, reading, survey))
+        has_row_names = unnamed._has_row_names(start, rows_from_header(top, reading))
+        return replace(unnamed, header=Header.of(top, file, reading, survey, has_row_names))
+
+    def _has_row_names(self, start: str, rows: list[list[str]]) -> bool:
+        """R names no column of row names. A stray delimiter in every row, as in `1,5`, must not pass for that."""
+        header, *below = rows or [[]]
+        firsts = [row[0] for row in below]
+        if not header or len(set(firsts)) < max(len(firsts), 1) or not all(firsts):
+            return False
+        if max(map(len, below)) != len(header) + 1:
+            return False
+        if all(re.search(rf'(?m)^"{re.escape(first)}"', start) for first in firsts[:3]) or self.delimiter == "\t":
+            return True
+        return self.delimiter != "," and all(map(str.isdigit, firsts))
 
     @property
     def names(self) -> list[str]:
         return self.header.names
 
     def read_file(self, lines: Iterable[str], file: str, survey: Survey) -> Iterator[pa.Table]:
-        return without_totals(self._from_start(lines, file, survey), self.reading, survey)
-
-    def read_piece(self, piece: Piece, file: str, survey: Survey) -> Iterator[pa.Table]:
-        tables = self._from_blocks(piece, file, survey)
-        return without_totals(tables, self.reading, survey) if piece.closes_file else tables
-
-    def _from_start(self, lines: Iterable[str], file: str, survey: Survey) -> Iterator[pa.Table]:
         top, rest = split_top(self._rows(lines, file), self.reading)
         return tables_of(self.header.rows_below(top, rest, file, self.reading), self.header, file, self.reading, survey)
 
-    def _from_blocks(self, piece: Piece, file: str, survey: Survey) -> Iterator[pa.Table]:
+    def read_piece(self, piece: Piece, file: str, survey: Survey) -> Iterator[pa.Table]:
         for number, lines in enumerate(piece.blocks):
             plain = not pc.any(pc.match_substring_regex(lines, f"{self._open_quote}|{self._irregular}")).as_py()
             if not plain and pc.any(pc.match_substring_regex(lines, self._open_quote)).as_py():
                 raise CannotSplit
             if number == 0 and piece.opens_file:
-                yield from self._from_start(lines[: top_size(self.reading)].to_pylist(), file, survey)
+                yield from self.read_file(lines[: top_size(self.reading)].to_pylist(), file, survey)
                 lines = lines[top_size(self.reading) :]
             if plain and (table := self._regular_table(lines)) is not None:
                 yield table
@@ -105,15 +123,15 @@ class Delimited:
         return table
 
     def _rows(self, lines: Iterable[str], file: str, checked: bool = True) -> Iterator[Row]:
-        csv.field_size_limit(2**31 - 1)
+        csv = _csv()
         dialect: dict[str, Any] = {"delimiter": self.delimiter, "escapechar": self.escape or None}
         dialect |= {"quotechar": self.quote} if self.quote else {"quoting": csv.QUOTE_NONE}
         record: list[str] = []
 
         def noted() -> Iterator[str]:
             for line in lines:
-                record.append(line)
-                yield line
+                record.append(_spaced(line) if self.delimiter == " " else line)
+                yield record[-1]
 
         for number, cells in enumerate(csv.reader(noted(), skipinitialspace=True, **dialect), 1):
             # A stray quote would otherwise swallow the rows up to the next one.
@@ -126,26 +144,39 @@ class Delimited:
             yield number, cells
 
 
+def _spaced(line: str) -> str:
+    """Where spaces part the values, so do tabs."""
+    return re.sub(rf"({_QUOTED})|\t", lambda found: found[1] or " ", line) if "\t" in line else line
+
+
 def _well_quoted(record: list[str], dialect: dict[str, Any]) -> bool:
     try:
-        return bool(list(csv.reader(record, skipinitialspace=True, strict=True, **dialect)))
-    except csv.Error:
+        return bool(list(_csv().reader(record, skipinitialspace=True, strict=True, **dialect)))
+    except _csv().Error:
         return False
 
 
-def _dialect(start: str, file: str, reading: Reading, usual: str) -> tuple[str, str]:
+def _dialect(start: str, file: str, reading: Reading, usual: str) -> tuple[str, str, str]:
+    """The delimiter, the quote and the escape."""
     declared = re.match(r'"?sep=(.)"?\s*[\r\n]', start)
     delimiter = reading.delimiter or (declared[1] if declared else None)
     lines = islice(io.StringIO(start[: 1 << 20], newline=None), max((reading.header_row or 1) - 1, 0), None)
     sample = "".join(_whole_lines(lines)).replace("\0", "")
     candidates = [delimiter] if delimiter else [*",;\t|", *([] if re.search(r"(?i)\.[ct]sv", file) else " ")]
     found = Detector().detect(sample, delimiters=candidates)
-    delimiter = delimiter or (found and found.delimiter) or usual
-    if found and found.quotechar == "'" and '"' not in sample:
-        return delimiter, reading.quote or "single"
-    return delimiter, reading.quote or (
-        "backslash" if found and found.escapechar == "\\" and '\\"' in sample else "double"
-    )
+    if delimiter is None:
+        delimiter = " " if " " in candidates and _is_aligned(sample) else (found and found.delimiter) or usual
+    if reading.quote:
+        return delimiter, *_QUOTING[reading.quote]
+    # A sample without quotes says nothing of the rows after it.
+    return delimiter, (found and found.quotechar) or '"', "\\" if found and found.escapechar == "\\" else ""
+
+
+def _is_aligned(sample: str) -> bool:
+    """Whether spaces part numbers as well as any tabs do. The sniffer knows of one delimiter to a file."""
+    lines = [re.sub(_QUOTED, "x", line) for line in sample.splitlines() if line.strip()]
+    several = sum(bool(_SEVERAL_NUMBERS.search(line)) for line in lines)
+    return 2 * several > len(lines) and len({len(line.split()) for line in lines}) == 1
 
 
 def _whole_lines(lines: Iterator[str]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.errors import UserError, listed
 from treegauge.inputs.formats.listing import WILDCARD, files_named
+from treegauge.inputs.formats.logs import LOGS, SINK, committed, logs_around, refusal
 from treegauge.redaction import redact
 from treegauge.session import shares_our_disk
 from treegauge.storage import Place, is_remote, locate
@@ -138,14 +139,27 @@ def _through_storage(location: str, wanted: str | None, for_spark: bool) -> File
         place = locate(location)
         if place.is_folder() and (place / "_delta_log").is_folder():
             return Files(name, "delta", [], place.path, place, [literal(place.uri)] if for_spark else [])
-        root, found = files_named(place)
+        root, found, seen = files_named(place)
+        members = [File(file.path, size, file) for file, size in found]
+        # One file that is named in full is taken as it is.
+        for log in logs_around(root, seen) if seen else ():
+            governed = _governed(members, log.parent.path, log.name, wanted)
+            if governed and log.name != SINK:
+                raise refusal(name, str(log.parent), log.name)
+            if governed:
+                names = committed(log)
+                members = [f for f in members if f.path not in governed or f.path.rpartition("/")[2] in names]
     except OSError as error:
         raise UserError(f"Cannot read {name}: {first_line(error)} Check the path and your access to it.") from None
     if not found:
         return None
-    members = [File(file.path, size, file) for file, size in found]
+    if not members:
+        raise UserError(f"The stream that writes {name} has committed no file there yet. Run again once it has.")
+    uncommitted = len(found) - len(members)
     format, members, notes = _one_format(name, members, wanted)
     paths = [literal(file.place.uri) for file in members if file.place and for_spark]
+    if uncommitted:
+        notes.append(f"Files that the stream has not committed were left out: {uncommitted:,}.")
     return Files(name, format, members, root.path, root, paths, notes)
 
 
@@ -164,11 +178,48 @@ def _through_spark(spark: SparkSession, location: str, wanted: str | None) -> Fi
     if not WILDCARD.search(location) and _has_delta_log(spark, root):
         return Files(redact(location), "delta", [], root, None, [location])
     members = [File(unquote(path), size) for path, size in sorted(rows)]
+    _refuse_logged(spark, location, members, wanted)
     format, kept, notes = _one_format(redact(location), members, wanted)
     # Spark spells a path its own way, so the root is found by its depth.
     depth = re.sub(r"^[^/]+:(//[^/]*)?", "", root)
     root = kept[0].path[: kept[0].path.find(depth) + len(depth)] if depth in kept[0].path else root
     return Files(redact(location), format, kept, root, None, [literal(file.path) for file in kept], notes)
+
+
+def _governed(members: list[File], folder: str, log: str, wanted: str | None) -> set[str]:
+    """The paths of the files that the log of a folder has a say in. A table has none in text files."""
+    return {
+        file.path
+        for file in members
+        if file.path.startswith(f"{folder}/") and (log == SINK or (wanted or _format_of(file)) in ("parquet", "orc"))
+    }
+
+
+def _refuse_logged(spark: SparkSession, location: str, members: list[File], wanted: str | None) -> None:
+    """Look for a log in the folders on the way to the files, with one glob for each depth."""
+    found = re.fullmatch(r"([^/]+:(?://[^/]*)?)?(.*)", location.rstrip("/"))
+    store, parts = (found[1] or "", found[2].split("/")) if found else ("", [])
+    if len(members) == 1 and members[0].path.endswith("/".join(parts)):
+        return
+    logs = ",".join(f"{log}/{file}" for log, file in LOGS.items() if log != SINK)
+    ways = {tuple(re.sub(r"^[^/]+:(//[^/]*)?", "", file.path).split("/")[:-1]) for file in members}
+    depth = max(map(len, ways))
+    for count in range(1 if "//" in store else 2, depth + 1):
+        # Partitions may be thousands, and are no tables of their own.
+        names = {way[count - 1] for way in ways if len(way) >= count}
+        if len(names) > 1 and all("=" in name or name.replace("-", "").isdigit() for name in names):
+            break
+        folder = store + "/".join([*parts, *["*"] * depth][:count])
+        with suppress(*SPARK_ERRORS):
+            for path in binary_files(spark, [f"{folder}/{{{logs}}}"]).inputFiles():
+                table, log, _ = re.sub(r"^file:/+", "file:/", unquote(path)).rsplit("/", 2)
+                if _governed(members, table, log, wanted):
+                    raise refusal(redact(location), table, log)
+        # Spark follows a stream's log only from the stream's own folder. It lists no entry, but fails if there is none.
+        if folder != location.rstrip("/") or WILDCARD.search(folder):
+            with suppress(*SPARK_ERRORS):
+                binary_files(spark, [f"{folder}/{SINK}/*"]).inputFiles()
+                raise refusal(redact(location), folder, SINK)
 
 
 def _has_delta_log(spark: SparkSession, root: str) -> bool:

@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from typing import Self
 
 from treegauge.errors import UserError, listed
-from treegauge.inputs.formats.cells.spelling import BLANKS
+from treegauge.inputs.formats.cells.spelling import BLANKS, missing_words
 from treegauge.inputs.formats.cells.survey import Survey
 lazy from treegauge.settings.reading import Reading
 
@@ -34,13 +34,20 @@ class Header:
     """As the file has them, without any empty ones at the end."""
     names: list[str]
     file: str
+    has_row_names: bool = False
+    """The first column has no cell in the header."""
 
     @classmethod
-    def of(cls, top: list[Row], file: str, reading: Reading, survey: Survey) -> Self:
+    def of(cls, top: list[Row], file: str, reading: Reading, survey: Survey, has_row_names: bool = False) -> Self:
         rows = [_trimmed(cells) for _, cells in top]
         if not any(rows):
             raise UserError(f"{file} is empty. Export it again.")
-        if reading.header_row == 0:
+        if is_data := reading.header_row is None and _starts_with_data(rows, reading):
+            survey.note(
+                f"{file} starts with data, so its columns are named C1, C2 and so on. "
+                "If that is wrong, give --header-row."
+            )
+        if reading.header_row == 0 or is_data:
             return cls([], [f"C{at + 1}" for at in range(max(map(len, rows)))], file)
         at = _header_position(rows, reading)
         if at >= len(rows) or not rows[at]:
@@ -50,10 +57,10 @@ class Header:
                 f"The column names are in row {at + 1} of {file}, and what is above them was left out. "
                 "If that is wrong, give --header-row."
             )
-        cells = rows[at] + [""] * (len(top[at][1]) - len(rows[at]))
+        cells = [""] * has_row_names + rows[at] + [""] * (len(top[at][1]) - len(rows[at]))
         names = distinct_names([cell or f"C{at + 1}" for at, cell in enumerate(cells)], file, reading)
         survey.unnamed |= {name for name, cell in zip(names, cells, strict=True) if not cell}
-        return cls(rows[at], names, file)
+        return cls(rows[at], names, file, has_row_names)
 
     def rows_below(self, top: list[Row], rest: Iterator[Row], file: str, reading: Reading) -> Iterator[Row]:
         """The data of a file, which must have this header too."""
@@ -69,11 +76,23 @@ class Header:
                 + (f": only one has {listed(differing)}." if differing else " in the same order.")
                 + " Make their headers alike, or name only one of them."
             )
+        below = [row for row in rows[at + 2 :] if row]
+        # Some forms number their columns under the names. Above a column of words, that is no data.
+        if _is_numbering(next(iter(rows[at + 1 :]), []), 3) and len(below) > 1 and "words" in _kinds(below, reading):
+            at += 1
         return chain(top[at + 1 :], rest)
 
     def is_repeated_in(self, cells: list[str]) -> bool:
         last = len(self.cells) - 1
         return 0 < last < len(cells) and cells[last].strip() == self.cells[last] and _trimmed(cells) == self.cells
+
+
+def rows_from_header(top: list[Row], reading: Reading) -> list[list[str]]:
+    """The header and the filled rows below it, without empty cells at their ends."""
+    rows = [_trimmed(cells) for _, cells in top]
+    if reading.header_row == 0 or not any(rows):
+        return []
+    return [row for row in rows[_header_position(rows, reading) :] if row]
 
 
 def column_name(cell: str) -> str:
@@ -105,14 +124,57 @@ def _trimmed(cells: list[str]) -> list[str]:
     return names
 
 
+def _kinds(rows: list[list[str]], reading: Reading) -> list[str | None]:
+    """Whether each column holds only `values` (numbers and dates), only `words`, or both or neither."""
+    missing, kinds = set(missing_words(reading).to_pylist()), []
+    for column in zip_longest(*rows, fillvalue=""):
+        found = {"values" if _NUMBER_OR_DATE.fullmatch(cell) else "words" for cell in column if cell not in missing}
+        kinds.append(found.pop() if len(found) == 1 else None)
+    return kinds
+
+
+def _is_numbering(row: list[str], least: int) -> bool:
+    """Whether the cells count up from 0 or 1."""
+    cells = [re.sub(r"(?i)^col(umn)?\W*|[()\[\].]", "", cell) for cell in row if cell]
+    return len(cells) >= least and any(cells == [str(at + first) for at in range(len(cells))] for first in (0, 1))
+
+
+def _starts_with_data(rows: list[list[str]], reading: Reading) -> bool:
+    """Whether the first row is like those below it. Years and other numbers that name columns come in order."""
+    first, *below = (row for row in rows if row)
+    if not below or _header_position(rows, reading) != rows.index(first):
+        return False
+    pairs = list(zip(_kinds([first], reading), _kinds(below, reading), strict=False))
+    if ("values", "values") not in pairs or ("words", "values") in pairs or not all(first):
+        return False
+    others = [row for row in below if row != first]
+    if any(cell == row[at] for at, cell in enumerate(first) if cell.isalpha() for row in others if at < len(row)):
+        return True
+    figures = [float(cell) for cell in first if re.fullmatch(r"-?\d+\.?\d*", cell)]
+    return len(figures) > 2 and sorted(set(figures)) not in (figures, figures[::-1])
+
+
 def _header_position(rows: list[list[str]], reading: Reading) -> int:
-    """The first row below any titles, unless a fuller row of names follows before the data start."""
     if reading.header_row:
         return reading.header_row - 1
+    at = _below_titles(rows)
+    following = [place for place in range(at + 1, len(rows)) if rows[place]]
+    if not _is_numbering(rows[at], 2) or len(following) < 2:
+        return at
+    # Column numbers are the names only if no row of names follows.
+    names, below = rows[following[0]], [rows[place] for place in following[1:]]
+    kinds = _kinds([names], reading)
+    heads_values = ("words", "values") in zip(kinds, _kinds(below, reading), strict=False)
+    return following[0] if heads_values else at
+
+
+def _below_titles(rows: list[list[str]]) -> int:
+    """The first row below any titles, unless a fuller row of names follows before the data start."""
     filled = {at: [cell for cell in row if cell] for at, row in enumerate(rows) if row}
     width = max(map(len, rows))
+    used = {place for row in rows for place, cell in enumerate(row) if cell}
     # pandas leaves the first column without a name, so its header may be a single cell too.
-    wide = [at for at, cells in filled.items() if len(cells) > 1 or len(rows[at]) == width == 2]
+    wide = [at for at, cells in filled.items() if len(cells) > 1 or (len(rows[at]) == width and len(used) == 2)]
     if not wide or sum(at > wide[0] for at in filled) > 2 * len(wide):
         return min(filled)
     best = next((at for at in wide if len(rows[at]) == width or not rows[at][0].startswith("#")), wide[0])

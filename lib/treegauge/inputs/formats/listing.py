@@ -11,33 +11,38 @@ _HIDDEN = re.compile(r"(^|/)(\.|~\$|_[^/=]*(/|$))")
 """Checksums, Office's lock files and Spark's markers."""
 
 
-def files_named(place: Place) -> tuple[Place, list[tuple[Place, int]]]:
-    """The folder that holds them all, and each file with its size. A name that exists is never taken for a glob."""
+def files_named(place: Place) -> tuple[Place, list[tuple[Place, int]], list[str]]:
+    """The folder that holds them all, each file with its size, and every path that was seen on the way.
+
+    A name that exists is never taken for a glob.
+    """
     info = place.info()
     if info.is_file:
-        return place.parent, [(place, info.size)]
+        return place.parent, [(place, info.size)], []
     root: Place = place
     pattern: list[str] = []
     while WILDCARD.search(root.path) and not root.exists():
         root, pattern = root.parent, [root.name, *pattern]
     if not root.is_folder():
-        return root, []
-    found = {file.path: (file, size) for file, size in _matches(root, pattern)}
+        return root, [], []
+    seen: list[str] = []
+    found = {file.path: (file, size) for file, size in _matches(root, pattern, seen)}
     visible = (path for path in sorted(found) if not _HIDDEN.search(path.removeprefix(root.path)))
-    return root, [found[path] for path in visible]
+    return root, [found[path] for path in visible], [*seen, *found]
 
 
-def _matches(place: Place, pattern: list[str]) -> Iterator[tuple[Place, int]]:
+def _matches(place: Place, pattern: list[str], seen: list[str]) -> Iterator[tuple[Place, int]]:
     info = place.info()
     if not pattern:
         yield from [(place, info.size)] if info.is_file else place.files_below()
     elif not info.is_file:
         part, *rest = pattern
         if part == "**":
-            yield from _matches(place, rest)
+            yield from _matches(place, rest, seen)
         for child in place.children():
+            seen.append(child.path)
             if any(fnmatchcase(child.name, choice) for choice in _choices(part)):
-                yield from _matches(child, pattern if part == "**" else rest)
+                yield from _matches(child, pattern if part == "**" else rest, seen)
 
 
 def _choices(part: str) -> list[str]:

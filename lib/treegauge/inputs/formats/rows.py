@@ -1,12 +1,10 @@
 """Rows of cells become tables of text. Rows that are not data are told apart here."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.cells.spelling import BLANKS, shown
@@ -15,7 +13,6 @@ from treegauge.inputs.formats.header import Header, Row
 lazy from treegauge.settings.reading import Reading
 
 _CELLS_AT_ONCE = 1_000_000
-_TOTAL = re.compile(r"(?i)((grand |overall )?totals?|sum|summe|gesamt|totale|totaal|合計|合计|итого):?")
 
 
 def tables_of(rows: Iterator[Row], header: Header, file: str, reading: Reading, survey: Survey) -> Iterator[pa.Table]:
@@ -28,7 +25,7 @@ def tables_of(rows: Iterator[Row], header: Header, file: str, reading: Reading, 
 
 
 def _data_rows(rows: Iterator[Row], header: Header, file: str, reading: Reading, survey: Survey) -> Iterator[list[str]]:
-    width, named = len(header.names), len(header.cells) or len(header.names)
+    width, named = len(header.names), len(header.cells) + header.has_row_names or len(header.names)
     for number, cells in rows:
         if not (cells and (cells[0].strip(BLANKS) or "".join(cells).strip(BLANKS))):
             continue
@@ -61,21 +58,3 @@ def _ragged(number: int | None, cells: list[str], header: Header, file: str) -> 
         f"{fault}: {shown(' | '.join(cells))}. Correct it, or give {remedy} to leave such rows out. "
         "If the columns are wrong, give --delimiter, --quote or --header-row."
     )
-
-
-def without_totals(tables: Iterator[pa.Table], reading: Reading, survey: Survey) -> Iterator[pa.Table]:
-    """The tables that end a file, without a last row that holds the word Total and otherwise only figures."""
-    last = None
-    for table in tables:
-        if last is not None:
-            yield last
-        last = table
-    if last is None:
-        return
-    filled = [(column, cell) for column in last.columns if (cell := column[-1].as_py()).strip(BLANKS)]
-    if filled and not reading.keep_totals and _TOTAL.fullmatch(filled[0][1].strip(BLANKS)):
-        (column, word), figures = filled[0], [cell for _, cell in filled[1:]]
-        if pc.sum(pc.equal(column, word)).as_py() == 1 and not any(map(str.isalpha, figures)):
-            survey.note(f"The last row, {word.strip()!r}, was left out as a row of totals. --keep-totals keeps it.")
-            last = last.slice(0, last.num_rows - 1)
-    yield last

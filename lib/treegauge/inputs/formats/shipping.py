@@ -48,7 +48,8 @@ def spark_type(kind: pa.DataType) -> pa.DataType:
 def for_spark(column: Any) -> Any:
     """The column in its `spark_type`, with NaN as null. Nanoseconds are cut off."""
     if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+        # Arrow cannot expand a dictionary of string views, which Polars gives.
+        column = column.cast(pa.dictionary(column.type.index_type, spark_type(column.type)), safe=False)
     column = column.cast(spark_type(column.type), safe=False)
     return pc.if_else(pc.is_nan(column), None, column) if column.type == pa.float64() else column
 

@@ -6,6 +6,7 @@ import math
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -18,7 +19,8 @@ from treegauge.inputs.formats.delimited import Delimited
 from treegauge.inputs.formats.files import SMALL_BYTES, File, Files, compression
 from treegauge.inputs.formats.json_lines import JsonLines
 from treegauge.inputs.formats.shipping import map_batches, parts_in
-from treegauge.inputs.formats.typed import Opened, plan_for, typed_on_driver, with_partitions
+from treegauge.inputs.formats.totals import add_up, real_last_rows, without_last_total
+from treegauge.inputs.formats.typed import Opened, Part, plan_for, typed_on_driver, with_partitions
 lazy from treegauge.settings.reading import Reading
 
 _USUAL_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 gb18030 cp949"
@@ -33,33 +35,37 @@ class _Reader:
 
     parser: Delimited | JsonLines
     encoding: str
-    partition_columns: list[str]
+    real_last_rows: frozenset[str] = frozenset()
+    """The files whose last row is data, though it is labelled as a total."""
 
-    def from_file(self, path: str, source: File | bytes, survey: Survey) -> Iterator[pa.Table]:
+    def from_file(self, path: str, source: File | bytes, survey: Survey) -> Iterator[Part]:
         with pieces.unpacked(path, source) as stream:
             lines = io.TextIOWrapper(stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding)
-            yield from self._finished(path, self.parser.read_file, lines, survey)
+            yield from self._finished(path, self.parser.read_file, lines, survey, True)
 
-    def from_files(self, batches: Batches, survey: Survey) -> Iterator[pa.Table]:
+    def from_files(self, batches: Batches, survey: Survey) -> Iterator[Part]:
         for path, source in pieces.whole_files_in(batches):
             yield from self.from_file(path, source, survey)
 
-    def from_lines(self, batches: Batches, survey: Survey) -> Iterator[pa.Table]:
+    def from_lines(self, batches: Batches, survey: Survey) -> Iterator[Part]:
         for piece in pieces.pieces_in(batches):
             decoded = replace(piece, blocks=map(self._decoded, piece.blocks))
-            yield from self._finished(piece.path, self.parser.read_piece, decoded, survey)
+            yield from self._finished(piece.path, self.parser.read_piece, decoded, survey, piece.closes_file)
 
     def _decoded(self, lines: pa.Array) -> pa.Array:
         text = str(pieces.joined(lines), self.encoding)
         return lines.view(pa.string()) if self.encoding == "utf-8" else pa.array(text.split("\n"), pa.string())
 
     def _finished(
-        self, path: str, read: Callable[..., Iterator[pa.Table]], source: object, survey: Survey
-    ) -> Iterator[pa.Table]:
+        self, path: str, read: Callable[..., Iterator[pa.Table]], source: object, survey: Survey, closes_file: bool
+    ) -> Iterator[Part]:
         name = path.rpartition("/")[2]
         try:
-            for table in read(source, name, survey):
-                yield with_partitions(table, path, self.partition_columns)
+            tables = read(source, name, survey)
+            may_end_in_total = closes_file and isinstance(self.parser, Delimited) and path not in self.real_last_rows
+            if may_end_in_total and not self.parser.reading.keep_totals:
+                tables = without_last_total(tables, path, survey)
+            yield from ((path, table) for table in tables)
         except UnicodeError as error:
             bad = isinstance(error, UnicodeDecodeError) and error.object[max(error.start - 20, 0) : error.end + 20]
             near = f" (near {bad!r})" if bad else ""
@@ -83,11 +89,11 @@ def open_text(spark: SparkSession, files: Files, reading: Reading) -> Opened:
     else:
         parser = Delimited.sniffed(text, name, reading, "\t" if files.format == "tsv" else ",", survey)
     survey.expect(parser.names)
-    reader = _Reader(parser, encoding, files.partition_columns)
+    reader = _Reader(parser, encoding)
     if not small:
         return _typed_in_tasks(spark, files, reader, reading, survey)
-    tables = [table for path, content in small for table in reader.from_file(_unpacked_name(path), content, survey)]
-    return typed_on_driver(spark, tables, survey, files, reading, parser.delimiter)
+    parts = [part for path, content in small for part in reader.from_file(_unpacked_name(path), content, survey)]
+    return typed_on_driver(spark, parts, survey, files, reading, parser.delimiter)
 
 
 def _small_contents(spark: SparkSession, files: Files) -> list[tuple[str, bytes]]:
@@ -126,28 +132,46 @@ def _encoding(content: bytes, survey: Survey) -> str:
 
 
 def _typed_in_tasks(spark: SparkSession, files: Files, reader: _Reader, reading: Reading, survey: Survey) -> Opened:
+    partitions = files.partition_columns
+
+    def look(path: str, table: pa.Table, survey: Survey) -> None:
+        survey.add(with_partitions(table, path, partitions), reading)
+
     frame = pieces.lines_frame(spark, files) if "\n,".encode(reader.encoding) == b"\n," else None
-    read = reader.from_lines
-    found = _surveyed(frame, read, reading) if frame is not None else None
+    read = _Reader.from_lines
+    found = _surveyed(frame, partial(read, reader), look) if frame is not None else None
     if frame is None or found is None or not found.splittable:
-        frame, read = pieces.whole_files_frame(spark, files), reader.from_files
-        found = _surveyed(frame, read, reading)
+        frame, read = pieces.whole_files_frame(spark, files), _Reader.from_files
+        found = _surveyed(frame, partial(read, reader), look)
     if found.errors:
         raise UserError(min(found.errors))
-    plan = plan_for(survey.merge(found), files, reading, reader.parser.delimiter)
-    typed = map_batches(frame, lambda batches: map(plan.convert, read(batches, Survey())), plan.schema)
-    return Opened(typed, plan.notes, plan.faults, plan.saved_index, is_steady=False)
+    if last_rows := found.last_rows:
+        found.sums = _surveyed(
+            frame,
+            partial(read, reader),
+            lambda path, table, survey: add_up(table, path, last_rows.get(path, {}), reading, survey),
+        ).sums
+    settled = replace(reader, real_last_rows=frozenset(real_last_rows(survey.merge(found), reading)))
+    plan = plan_for(survey, files, reading, reader.parser.delimiter)
+
+    def convert(batches: Batches) -> Iterator[pa.Table]:
+        for path, table in read(settled, batches, Survey()):
+            yield plan.convert(with_partitions(table, path, partitions))
+
+    return Opened(map_batches(frame, convert, plan.schema), plan.notes, plan.faults, plan.saved_index, is_steady=False)
 
 
-def _surveyed(frame: DataFrame, read: Callable[[Batches, Survey], Iterator[pa.Table]], reading: Reading) -> Survey:
+def _surveyed(
+    frame: DataFrame, read: Callable[[Batches, Survey], Iterator[Part]], look: Callable[[str, pa.Table, Survey], None]
+) -> Survey:
     def packed(survey: Survey) -> Batches:
         yield pa.record_batch([pa.array([pickle.dumps(survey)], pa.binary())], ["part"])
 
     def survey_task(batches: Batches) -> Batches:
         survey = Survey()
         try:
-            for table in read(batches, survey):
-                survey.add(table, reading)
+            for path, table in read(batches, survey):
+                look(path, table, survey)
         except UserError as error:
             survey.errors.add(str(error))
         except pieces.CannotSplit:

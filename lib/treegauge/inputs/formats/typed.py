@@ -11,7 +11,11 @@ from treegauge.inputs.formats.cells.decisions import decide
 from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.files import Files, partition_values
 from treegauge.inputs.formats.shipping import frame_of
+from treegauge.inputs.formats.totals import add_up, real_last_rows
 lazy from treegauge.settings.reading import Reading
+
+type Part = tuple[str, pa.Table]
+"""A file's path, and some of its rows."""
 
 
 class Opened(NamedTuple):
@@ -39,10 +43,13 @@ def plan_for(survey: Survey, files: Files, reading: Reading, delimiter: str | No
 
 
 def typed_on_driver(
-    spark: SparkSession, tables: list[pa.Table], survey: Survey, files: Files, reading: Reading, delimiter: str | None
+    spark: SparkSession, parts: list[Part], survey: Survey, files: Files, reading: Reading, delimiter: str | None
 ) -> Opened:
-    for table in tables:
-        survey.add(table, reading)
+    for path, table in parts:
+        survey.add(with_partitions(table, path, files.partition_columns), reading)
+        add_up(table, path, survey.last_rows.get(path, {}), reading, survey)
+    parts = [*parts, *real_last_rows(survey, reading).items()]
+    tables = [with_partitions(table, path, files.partition_columns) for path, table in parts]
     plan = plan_for(survey, files, reading, delimiter)
     return Opened(
         frame_of(spark, pa.concat_tables(map(plan.convert, tables))), plan.notes, plan.faults, plan.saved_index

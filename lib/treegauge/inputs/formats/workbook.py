@@ -1,39 +1,43 @@
 """Workbooks, which the driver reads whole."""
 
 import io
-from typing import Any
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
-import pyarrow as pa
 from pyspark.sql import SparkSession
 lazy from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from treegauge.errors import UserError, suggestion
+from treegauge.errors import UserError, listed, suggestion
 from treegauge.inputs.formats.cells.spelling import cell_text
 from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.files import Files, first_line
-from treegauge.inputs.formats.header import Header, split_top
+from treegauge.inputs.formats.header import Header, Row, rows_from_header, split_top, top_size
 from treegauge.inputs.formats.pieces import contents
-from treegauge.inputs.formats.rows import tables_of, without_totals
-from treegauge.inputs.formats.typed import Opened, typed_on_driver, with_partitions
+from treegauge.inputs.formats.rows import tables_of
+from treegauge.inputs.formats.totals import without_last_total
+from treegauge.inputs.formats.typed import Opened, Part, typed_on_driver
 lazy from treegauge.settings.reading import Reading
 
 
 def open_workbooks(spark: SparkSession, files: Files, reading: Reading) -> Opened:
     survey, header = Survey(), None
-    tables: list[pa.Table] = []
+    parts: list[Part] = []
     for path, content in contents(spark, files):
         name = path.rpartition("/")[2]
         cells = _sheet_cells(content, name, reading, survey)
-        top, rows = split_top(
-            enumerate(([cell_text(cell, reading) or "" for cell in row] for row in cells), 1), reading
-        )
+        top, rows = split_top(_as_text(cells, reading), reading)
         header = header or Header.of(top, name, reading, survey)
         survey.expect(header.names)
         found = tables_of(header.rows_below(top, rows, name, reading), header, name, reading, survey)
-        tables += [
-            with_partitions(table, path, files.partition_columns) for table in without_totals(found, reading, survey)
+        parts += [
+            (path, table) for table in (found if reading.keep_totals else without_last_total(found, path, survey))
         ]
-    return typed_on_driver(spark, tables, survey, files, reading, None)
+    return typed_on_driver(spark, parts, survey, files, reading, None)
+
+
+def _as_text(cells: list[list[Any]], reading: Reading) -> Iterator[Row]:
+    return enumerate(([cell_text(cell, reading) or "" for cell in row] for row in cells), 1)
 
 
 def _sheet_cells(content: bytes, name: str, reading: Reading, survey: Survey) -> list[list[Any]]:
@@ -44,7 +48,7 @@ def _sheet_cells(content: bytes, name: str, reading: Reading, survey: Survey) ->
             chosen = book.get_sheet_by_name(_sheet_named(reading.sheet, [sheet.name for sheet in sheets], name))
         else:
             visible = [sheet for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or sheets
-            chosen = _first_table([book.get_sheet_by_name(sheet.name) for sheet in visible], name)
+            chosen = _data_sheet([book.get_sheet_by_name(sheet.name) for sheet in visible], name, reading)
             if len(visible) > 1:
                 survey.note(f"Read the sheet {chosen.name!r} of {name}. Name another with --sheet.")
         return list(chosen.to_python(skip_empty_area=False))
@@ -62,9 +66,56 @@ def _sheet_named(wanted: str, known: list[str], name: str) -> str:
     raise UserError(f"{name} has no sheet {wanted!r}. {suggestion(wanted, known)}")
 
 
-def _first_table(sheets: list[Any], name: str) -> Any:
-    """The first sheet that is more than a cover page beside the largest."""
-    sizes = [sheet.height * sheet.width if sheet.width > 1 else min(sheet.height, 1) for sheet in sheets]
-    if not any(sizes):
+class _Glance(NamedTuple):
+    sheet: Any
+    names: set[str]
+    rows: list[list[str]]
+    """The first few, from the header on."""
+
+    @property
+    def size(self) -> int:
+        return int(self.sheet.height * self.sheet.width if self.sheet.width > 1 else 1)
+
+    @property
+    def has_figures(self) -> bool:
+        return any(cell[:1].isdigit() for row in self.rows[1:] for cell in row[1:])
+
+    def describes(self, other: _Glance) -> bool:
+        """Whether it lists the other's columns downwards, as a data dictionary does."""
+        listing = max(len(other.names & set(column)) for column in zip_longest(*self.rows))
+        return listing > 1 and 2 * listing >= min(len(other.names), len(self.rows))
+
+
+def _data_sheet(sheets: list[Any], name: str, reading: Reading) -> Any:
+    """Covers and descriptions aside, the first sheet with the job's response, or else the first if none rivals it."""
+    glances = []
+    for sheet in sheets:
+        top = list(_as_text(sheet.to_python(skip_empty_area=False, nrows=top_size(reading)), reading))
+        if rows := [[cell.casefold() for cell in row] for row in rows_from_header(top, reading) or _filled(top)]:
+            glances.append(_Glance(sheet, set(rows[0]) - {""}, rows))
+    if not glances:
         raise UserError(f"{name} is empty. Export it again.")
-    return next(sheet for sheet, size in zip(sheets, sizes, strict=True) if size > 200 or size > max(sizes) / 4)
+    tables = [one for one in glances if not any(one.describes(other) for other in glances if other is not one)]
+    tables = tables or glances
+    large = [one for one in tables if one.size > min(200, max(other.size for other in tables) / 4)]
+    response = str(getattr(reading, "response", "")).casefold()
+    for one in (*large, *tables):
+        if response in one.names and len(one.rows) > 1:
+            return one.sheet
+    first = large[0]
+    rivals = [
+        other.sheet.name
+        for other in large
+        if other.names != first.names
+        and (other.sheet.height > first.sheet.height or other.has_figures > first.has_figures)
+    ]
+    if rivals:
+        raise UserError(
+            f"The data of {name} may be in any of the sheets {listed([first.sheet.name, *rivals])}. "
+            "Name one with --sheet."
+        )
+    return first.sheet
+
+
+def _filled(top: list[Row]) -> list[list[str]]:
+    return [cells for _, cells in top if any(cells)]

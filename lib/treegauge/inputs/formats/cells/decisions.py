@@ -24,7 +24,9 @@ _MOST_NOTES = 10
 class _Habits:
     """What the options or the other columns say, for a column whose own values do not tell."""
 
-    decimal: str | None
+    marks: list[str]
+    has_sure_comma: bool
+    """Some decimal comma is more than a list such as `2,5`."""
     date_order: str | None
     delimiter: str | None
 
@@ -36,7 +38,9 @@ def decide(survey: Survey, reading: Reading, delimiter: str | None = None, other
             raise UserError(f"{option}: there is no column {name!r}. {suggestion(name, sorted(known))}")
     worded = {name for name, column in survey.columns.items() if column.counts["word"] or name in reading.text}
     regular = [column for name, column in survey.columns.items() if name not in worded]
-    habits = _Habits(_only(_shown_in(regular, numbers.SHOWING)), _only(_shown_in(regular, _ORDERS)), delimiter)
+    sure = {"grouped comma", "no list"} if delimiter == ";" else {"grouped comma"}
+    has_sure_comma = any(column.total(sure) and _shown_in([column], numbers.SHOWING) == ["comma"] for column in regular)
+    habits = _Habits(_shown_in(regular, numbers.SHOWING), has_sure_comma, _only(_shown_in(regular, _ORDERS)), delimiter)
     columns = {}
     for name in dict.fromkeys([*survey.order, *sorted(survey.columns)]):
         column = survey.columns.get(name, ColumnSurvey())
@@ -100,6 +104,7 @@ def _column_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Hab
                 name,
                 f"holds {count:,} {what}, but also {stray}",
                 "Correct that, list it in --missing if it means missing"
+                + (", give --header-row if it is the column's name" if total - count == 1 else "")
                 + (f", give --numbers {name!r} to treat all that is no number as missing" if what == "numbers" else ""),
             )
     return _labels_plan(name, column, reading)
@@ -112,9 +117,17 @@ def _others_are_strays(column: ColumnSurvey, count: int, total: int) -> bool:
     return count >= 0.9 * total or (count >= total / 2 and spellings <= 10) or (measured and spellings <= 2)
 
 
+def _usual_mark(column: ColumnSurvey, habits: _Habits) -> str | None:
+    """The other columns' decimal mark, unless a list such as `2,5` or a version such as `1.2` may have feigned it."""
+    mark, semicolons = _only(habits.marks), habits.delimiter == ";"
+    if mark == "comma":
+        return mark if habits.has_sure_comma or (semicolons and not column.counts["point or thousands"]) else None
+    return None if semicolons and column.counts["comma or thousands"] else mark
+
+
 def _numbers_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Habits) -> ColumnPlan:
     marks = _shown_in([column], numbers.SHOWING)
-    mark, note = reading.decimal or _only(marks) or habits.decimal, None
+    mark, note = reading.decimal or _only(marks) or _usual_mark(column, habits), None
     if against := [other for other in marks if other != (reading.decimal or marks[0])]:
         value = shown(column.example(numbers.SHOWING[against[0]]))
         if reading.decimal is None:
@@ -123,10 +136,16 @@ def _numbers_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Ha
         return _fault(name, f"holds {value}, against --decimal {reading.decimal}", "Correct the value or the option")
     if mark is None and column.total(numbers.EITHER):
         value, commas = shown(column.example(numbers.EITHER)), column.counts["comma or thousands"]
-        if habits.delimiter == ";" or (commas and (habits.delimiter != "," or column.counts["point or thousands"])):
+        is_doubtful = habits.delimiter == ";" or "comma" in habits.marks
+        if is_doubtful or (commas and (habits.delimiter != "," or column.counts["point or thousands"])):
             return _fault(name, f"holds {value}, which may have decimals or thousands", "Give --decimal point or comma")
         if commas:
             note = f"In column {name!r}, {value} was read as thousands. If it has decimals, give --decimal comma."
+    may_be_lists = marks == ["comma"] and not column.total({"no list", "grouped comma", "thousands points"})
+    is_settled = reading.decimal or name in reading.numbers or habits.delimiter == ";"
+    if may_be_lists and "point" in habits.marks and not is_settled:
+        problem = f"holds {shown(column.examples['comma'])}, while other columns have decimal points"
+        return _fault(name, problem, f"Give --numbers {name!r} if that is a decimal comma")
     mark = mark or "point"
     units = sorted(kind for kind in column.counts if kind.startswith("unit "))
     if len(units) > 1:

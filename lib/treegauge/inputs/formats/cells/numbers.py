@@ -57,6 +57,9 @@ SHOWING = frozendict(
 )
 """The forms that show which decimal mark is in use."""
 
+NO_LIST = r"0,\d+|\d+,0\d*|\d{3,},\d{1,2}|.*[^\d,].*,.*|.*,.*[^\d,].*"
+"""With a comma that hardly parts two choices, as that of `2,5` may."""
+
 EITHER = {"point or thousands", "comma or thousands"}
 INFINITY = r"(?i:[-+]?inf(?:inity)?)"
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -100,6 +100,7 @@ class ColumnSurvey:
             chosen = pc.and_(chosen, numbers.fits_long(parts.body)) if form == "long" else chosen
             others = pc.and_(others, self._take(form, distinct, chosen))
         taken = pc.invert(others)
+        self._take("no list", distinct, pc.and_(taken, matching(cells, numbers.NO_LIST)))
         self._take("scaled", distinct, pc.and_(taken, pc.not_equal(parts.exponent, "")))
         self._take("dressed", distinct, pc.and_not(taken, matching(cells, r"-?[\d.]+(?:[eE][-+]?\d+)?")))
         for unit in pc.unique(parts.unit.filter(taken)).to_pylist():
@@ -114,6 +115,13 @@ class ColumnSurvey:
             self.words = None
 
 
+class Sum(NamedTuple):
+    count: int  # type: ignore[assignment]
+    total: float
+    largest: float
+    """In magnitude."""
+
+
 @dataclass
 class Survey:
     rows: int = 0
@@ -125,6 +133,10 @@ class Survey:
     counted: Counter[str] = field(default_factory=Counter)
     errors: set[str] = field(default_factory=set)
     splittable: bool = True
+    last_rows: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By file, a last row that is labelled as a total. It is not among the rows surveyed."""
+    sums: dict[tuple[str, str, str], Sum] = field(default_factory=dict)
+    """Of the rows above it, by file, column and decimal mark."""
 
     @classmethod
     def of(cls, tables: Iterable[pa.Table], reading: Reading) -> Self:
@@ -148,10 +160,17 @@ class Survey:
         for name, column in zip(table.column_names, table.columns, strict=True):
             self.columns.setdefault(name, ColumnSurvey()).add(cleaned(column, missing))
 
+    def add_sum(self, key: tuple[str, str, str], more: Sum) -> None:
+        count, total, largest = self.sums.get(key, Sum(0, 0.0, 0.0))
+        self.sums[key] = Sum(count + more.count, total + more.total, max(largest, more.largest))
+
     def merge(self, other: Survey) -> Self:
         self.rows += other.rows
         for name, column in other.columns.items():
             self.columns.setdefault(name, ColumnSurvey()).merge(column)
+        self.last_rows |= other.last_rows
+        for key, more in other.sums.items():
+            self.add_sum(key, more)
         self.notes |= other.notes
         self.counted.update(other.counted)
         self.errors = set(sorted(self.errors | other.errors)[:1])
