@@ -97,3 +97,12 @@ def test_thresholds_part_the_closest_and_the_largest_values(spark):
     result = grow(data, response="y", id="row", min_split=2, no_validation=True)
     assert leaves(result).prediction.tolist() == list(range(10))
     assert_rules_select(spark.createDataFrame(data), table(result, "nodes"), result.predictions.toPandas())
+
+
+def test_a_name_that_spark_would_take_for_a_variable(spark):
+    data = pd.DataFrame({"a ${b}": np.arange(40), "${env:HOME}": ["u", "v"] * 20, "row": np.arange(40)})
+    data["y"] = data.row // 20 + 4 * (data.row % 2)
+    result = grow(data, response="y", id="row", keep="${env:HOME}", no_validation=True, where="row < 39")
+    own = result.predictions.toPandas()
+    assert len(leaves(result)) == 4 and "${env:HOME}" in own
+    assert_rules_select(spark.createDataFrame(data[:39]), table(result, "nodes"), own)

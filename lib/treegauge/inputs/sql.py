@@ -9,6 +9,8 @@ from typing import Literal
 from pyspark.sql import types
 
 type Kind = Literal["number", "boolean", "text", "date", "timestamp", "other"]
+type Clock = Literal["wall", "instant"]
+"""A date or a time without a zone is what a wall clock shows. A time with a zone is an instant."""
 
 _KINDS: dict[Kind, tuple[type, ...]] = {
     "number": (types.NumericType,),
@@ -27,11 +29,22 @@ def sql_string(text: str) -> str:
 
 
 def sql_name(name: str) -> str:
+    """Spark would replace `${name}` even between backticks, where nothing escapes it."""
+    return f"IDENTIFIER({sql_string(quoted(name))})" if "${" in name else quoted(name)
+
+
+def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
 def kind_of(held: types.DataType) -> Kind:
     return next((kind for kind, members in _KINDS.items() if isinstance(held, members)), "other")
+
+
+def clock_of(held: types.DataType) -> Clock | None:
+    if isinstance(held, types.TimestampType):
+        return "instant"
+    return "wall" if isinstance(held, types.DateType | types.TimestampNTZType) else None
 
 
 def number_sql(value: str, held: types.DataType) -> str:
