@@ -1,14 +1,18 @@
 """XGBoost's and LightGBM's models score as they do themselves."""
 
+import json
 import sys
 
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
 
+import treegauge
 from tests.models.made_up import INPUTS, made_up, probabilities, scored
+from treegauge.cli import execute
 from treegauge.errors import UserError
 
 TRAIN, NEW = made_up(), made_up(300, seed=1)
@@ -123,4 +127,49 @@ def test_a_truncated_file_or_a_missing_library(table, tmp_path, monkeypatch, mod
     name = type(model).__module__.partition(".")[0]
     monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(UserError, match=rf"pip install 'treegauge\[{name}\]'"):
+        scored(table, path)
+
+
+def test_a_lightgbm_file_that_lost_its_categories_takes_only_codes(table, tmp_path):
+    inputs = ["size", "shop id"]
+    model = lgb.LGBMRegressor(**LGB).fit(X[inputs], TRAIN.amount)
+    (path := tmp_path / "m.txt").write_text(model.booster_.model_to_string().partition("pandas_categorical")[0])
+    with pytest.raises(UserError, match="takes 'shop id' as category codes"):
+        scored(table, path)
+    codes = NEW.assign(**{"shop id": NEW["shop id"].cat.codes})
+    assert_array_equal(scored(codes, path, allow_unseen="shop id").prediction, model.predict(NEW_X[inputs]))
+    # Saved once more, it says that it never had any.
+    with pytest.raises(UserError, match="matches the model's levels in none"):
+        scored(table, lgb.Booster(model_file=path))
+
+
+def test_lightgbm_on_codes_and_with_gaps_that_it_never_met(spark):
+    train, new = (rows[["size", "noise", "shop id"]].astype(float) for rows in (X, NEW_X))
+    model = lgb.LGBMRegressor(**LGB).fit(train, TRAIN.amount + 3 * X.noise, categorical_feature=["shop id"])
+    new.loc[:29, "noise"], new.loc[:2, "shop id"] = np.nan, 40
+    result = treegauge.score(new.assign(row=NEW.row), model=model, id="row", quiet=True)
+    assert_array_equal(result.to_pandas("predictions").sort_values("row").prediction, model.predict(new))
+    assert [note.partition(" of rows")[0] for note in result.notes] == [
+        "'noise' is missing in 10%",
+        "'shop id' matches none of the model's levels in 1%",
+    ]
+
+
+def test_the_number_that_stood_for_missing_in_xgboost(spark, tmp_path):
+    train, new = (rows[["size"]].fillna(-999) for rows in (X, NEW_X))
+    model = xgb.XGBRegressor(**XGB, missing=-999).fit(train, TRAIN.amount.where(X["size"].notna(), 9))
+    path, table = saved(model, tmp_path / "m.json"), new.assign(row=NEW.row)
+    assert_array_equal(scored(table, model).prediction, model.predict(new))
+    table.to_parquet(data := tmp_path / "new.parquet")
+    assert execute(f"score {data} --model {path} --id row --missing -999 --output {tmp_path}/out --quiet".split()) == 0
+    assert_array_equal(pd.read_parquet(tmp_path / "out").sort_values("row").prediction, model.predict(new))
+    assert "missing=-999" in treegauge.score(table, model=path, quiet=True).notes[0]
+
+
+def test_an_xgboost_file_from_before_it_recorded_categories(table, tmp_path):
+    path = saved(xgb.XGBRegressor(**XGB).fit(X[["size", "shop id"]], TRAIN.amount), tmp_path / "m.json")
+    record = json.loads(path.read_text())
+    del record["learner"]["gradient_booster"]["model"]["cats"]
+    path.write_text(json.dumps(record | {"version": [3, 0, 0]}))
+    with pytest.raises(UserError, match="takes 'shop id' as category codes"):
         scored(table, path)

@@ -5,12 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
+import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import DecisionTreeClassifier, GBTClassifier, LinearSVC, RandomForestClassifier
 from pyspark.ml.feature import OneHotEncoder, RFormula, StringIndexer, VectorAssembler
 from pyspark.ml.regression import GBTRegressor, LinearRegression, RandomForestRegressor
+from xgboost.spark import SparkXGBClassifierModel
 
 import treegauge
 from tests.models.made_up import figure, importances, made_up, probabilities, scored
@@ -190,3 +192,38 @@ def test_importance_of_a_model_that_takes_a_vector(whole):
     assert importances(result).importance.to_dict() == pytest.approx(
         {"features[size]": 18, "features[noise]": 0}, rel=0.2, abs=0.1
     )
+
+
+def test_an_indexer_gets_values_as_it_spells_them(spark, tmp_path):
+    values = [
+        (row, [" 36 months", " 60 months"][row % 2], ["1.1", "1.10"][row // 2], 1.0 + row % 2) for row in range(4)
+    ]
+    frame = spark.createDataFrame(values, "row long, term string, version string, grade double").coalesce(1)
+    stages = [
+        StringIndexer(inputCols=["term", "version", "grade"], outputCols=["t", "v", "g"]),
+        VectorAssembler(inputCols=["t", "v", "g"], outputCol="features"),
+        LinearRegression(labelCol="row", regParam=1e-9),
+    ]
+    model = Pipeline(stages=stages).fit(frame)
+    frame.toPandas().astype({"grade": int}).to_csv(path := tmp_path / "new.csv", index=False)
+    assert scored(path, model).prediction.tolist() == own(model, frame, "prediction")
+    judged = treegauge.importance(path, model=model, response="row", dependence=0, quiet=True)
+    assert figure(judged, "r2") == pytest.approx(1)
+
+
+def test_a_classifier_of_xgboost_spark(whole):
+    def fitted(response, **options):
+        local = xgb.XGBClassifier(n_estimators=2, n_jobs=1).fit(rows[["size", "noise"]].to_numpy(), rows[response])
+        return SparkXGBClassifierModel(local)._set(labelCol=response, device="cpu", **options)
+
+    rows = made_up(gaps=False)
+    assembler = VectorAssembler(inputCols=["size", "noise"], outputCol="features")
+    for model in (PipelineModel([assembler, fitted("band")]), fitted("bought", features_cols=["size", "noise"])):
+        assert_array_equal(probabilities(scored(whole, model)), own(model, whole, "probability"))
+
+
+def test_an_estimator_or_a_frame_is_no_model(whole):
+    with pytest.raises(UserError, match="not fitted"):
+        scored(whole, Pipeline(stages=[LinearRegression()]))
+    with pytest.raises(UserError, match="is not a model"):
+        scored(whole, whole)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from treegauge.cli import execute
 from treegauge.errors import UserError
 from treegauge.models import saved
 from treegauge.models.manifest import digest
+from treegauge.session import session_conf
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -87,7 +89,7 @@ def test_a_task_finds_the_damage_in_a_large_forest(tmp_path, capsys, monkeypatch
     assert f"{SPLITS} was altered" in refusal(model, tmp_path, capsys)
 
 
-@pytest.mark.parametrize(("change", "message"), [({"format_version": 2}, "Upgrade"), ({"classes": ["a"]}, "altered")])
+@pytest.mark.parametrize(("change", "message"), [({"format_version": 3}, "Upgrade"), ({"classes": ["a"]}, "altered")])
 def test_a_newer_or_altered_manifest(model, tmp_path, capsys, change, message):
     (model / "model.json").write_text(json.dumps(json.loads((model / "model.json").read_text()) | change))
     assert message in refusal(model, tmp_path, capsys)
@@ -179,3 +181,20 @@ def test_a_model_without_thresholds_is_saved_whole(spark, tmp_path):
         for model in (result, tmp_path / "files/levels/model")
     ]
     pd.testing.assert_frame_equal(*scored)
+
+
+def test_a_run_that_saved_no_model(tmp_path, capsys):
+    runs = tmp_path / "runs"
+    treegauge.forest(TABLE.head(30), response="amount", trees=2, run_id="r", output=runs, no_report=True, quiet=True)
+    for model in (runs, runs / "files/r", runs / "files/r/model"):
+        assert re.search(r"saved (no|a) model\. .*--save-model", refusal(model, tmp_path, capsys))
+
+
+def test_format_1_takes_an_instant_in_utc_as_it_always_has(spark):
+    stored = Path(__file__).parents[1] / "released/format_1"
+    model, rows = stored / "runs/files/regression/model", pd.read_parquet(stored / "new_rows.parquet")
+    rows = rows.assign(row=rows.customer, joined=pd.to_datetime(rows.joined, utc=True))
+    with session_conf(spark, {"spark.sql.session.timeZone": "America/New_York"}):
+        found = scored(rows, model)
+    expected = pd.read_parquet(stored / "scores/regression").sort_values("customer")
+    assert found.prediction.tolist() == expected.prediction.tolist()

@@ -10,6 +10,7 @@ import pyarrow as pa
 from treegauge.analyses.dependence import leading, partial_dependence
 from treegauge.analyses.groups import all_groups, named_groups
 from treegauge.analyses.measures.accuracy import judge
+from treegauge.analyses.opening import checked, opened
 from treegauge.analyses.permutation import Subject, Trial, permutation_importance
 from treegauge.analyses.predictions import shown_predictions, stored_predictions
 from treegauge.analyses.scoring import SCORED, block_rows, every_row, has_nodes, predict_blocks
@@ -20,7 +21,7 @@ from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.inputs.staging.stage import stage
 from treegauge.models.foreign.deferred import Deferred
 from treegauge.models.foreign.estimator import Estimator
-from treegauge.models.foreign.request import Request
+from treegauge.models.foreign.request import Response
 from treegauge.models.matching import class_labels, predictor_sql
 from treegauge.models.model import Model
 from treegauge.session import cores
@@ -32,7 +33,6 @@ lazy from treegauge.inputs.columns import Columns
 lazy from treegauge.models.foreign.mllib.answering import answered
 lazy from treegauge.models.foreign.mllib.pipeline import Pipeline
 lazy from treegauge.models.foreign.mllib.trees import converted
-lazy from treegauge.models.loading import open_model
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.jobs import ImportanceSettings
 
@@ -40,10 +40,11 @@ lazy from treegauge.settings.jobs import ImportanceSettings
 def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
     table = Columns(job.source, settings.where)
     response = table.resolve(settings.response, "--response")
-    with job.progress.stage("Opening the model"):
-        opened = open_model(settings.model, Request(table, settings.predictors, settings.classes), job.work)
-    task, is_mllib = _task(opened.classes is not None, settings), isinstance(opened, Pipeline)
-    table, model, answer = _from_mllib(job, table, opened) if isinstance(opened, Pipeline) else (table, opened, None)
+    told = settings.task or (None if settings.event is None else "classification")
+    table, given = opened(job, table, settings, Response(response, told))
+    task, is_mllib = _task(given.classes is not None, settings), isinstance(given, Pipeline)
+    table, given = checked(job, table, given, settings)
+    table, model, answer = _from_mllib(job, table, given) if isinstance(given, Pipeline) else (table, given, None)
     if response in (predictor.name for predictor in model.predictors):
         raise UserError(f"--response {response!r} is one of the model's inputs. Name the column that it predicts.")
     named_groups(settings, model.predictors)
@@ -57,7 +58,7 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
         if model.classes is not None:
             labels = class_labels(model.classes, cases.classes, job.progress, guess=not is_mllib)
             cases = replace(cases, classes=labels)
-        blocks = stage(cases, chosen, settings, job.work(), job.progress, job.source.from_text and not is_mllib)
+        blocks = stage(cases, chosen, settings, job.work(), job.progress, job.source.from_text)
     model = replace(model, predictors=blocks.predictors, classes=cases.classes or None)  # type: ignore[type-var]
     groups, counts = all_groups(job, blocks, settings), [block.rows for block in blocks.blocks]
 
@@ -96,7 +97,7 @@ def _task(has_classes: bool, settings: ImportanceSettings) -> Task:
 def _from_mllib(job: Job, table: Columns, pipeline: Pipeline) -> tuple[Columns, Model, Callable[[Any], Model] | None]:
     """The table with the predictors' columns, the model, and what answers for it if it is only a stand-in."""
     with table.running_users_sql():
-        frame, spread = pipeline.spread(pipeline.usable_rows(table.frame, job.progress))
+        frame, spread = pipeline.spread(table.frame)
     table = table if frame is table.frame else Columns(replace(job.source, frame=frame))
     if (model := converted(pipeline, spread, job.work)) is not None:
         return table, model, None

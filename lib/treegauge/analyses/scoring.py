@@ -73,22 +73,22 @@ def predicted(model: Model, table: Columns, carried: list[str]) -> DataFrame:
         StructField(f"a{place}", StringType() if name in ("predicted_class", "terminal_node") else DoubleType())
         for place, name in enumerate(answer_names(model.classes, has_nodes(model)))
     ]
-    count, ignore_case = len(carried), table.source.from_text
+    count, from_text = len(carried), table.source.from_text
     schema = StructType([*frame.schema.fields[:count], *fields])
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for block in gathered(batches, rows=block_rows(model), size=_BLOCK_BYTES // 2):
-            answers = _answer_columns(model, block, ignore_case)
+            answers = _answer_columns(model, block, from_text)
             scored = pa.table([*block.columns[:count], *answers], schema.names)
             yield from scored.to_batches(max(_ANSWER_CELLS // len(schema), 1))
 
     return mapped(frame, score, schema)
 
 
-def _answer_columns(model: Model, block: pa.Table, ignore_case: bool) -> list[pa.Array]:
+def _answer_columns(model: Model, block: pa.Table, from_text: bool) -> list[pa.Array]:
     if isinstance(model, Estimator):
         model = with_levels_of(model, block)
-    outputs, choices, nodes = _answers(model, carried_values(block, dict(enumerate(model.predictors)), ignore_case))
+    outputs, choices, nodes = _answers(model, carried_values(block, dict(enumerate(model.predictors)), from_text))
     labels = [] if model.classes is None else [pa.array(model.classes, pa.string()).take(choices)]
     numbers = [pa.array(output, mask=~np.isfinite(output)) for output in np.ascontiguousarray(outputs.T)]
     return [*labels, *numbers, *([] if nodes is None else [nodes])]

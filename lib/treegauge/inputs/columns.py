@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
@@ -11,7 +12,7 @@ from pyspark.sql.types import BooleanType, DataType, DoubleType
 
 from treegauge.errors import UserError, suggestion
 from treegauge.inputs.formats.files import first_line
-from treegauge.inputs.sql import Kind, key_sql, kind_of, label_sql, number_sql, sql_name
+from treegauge.inputs.sql import Clock, Kind, clock_of, key_sql, kind_of, label_sql, number_sql, sql_name
 lazy from treegauge.inputs.sources import Source
 
 # How Spark words a value that an expression cannot take.
@@ -31,10 +32,10 @@ class Columns:
         self._types = {field.name: field.dataType for field in fields}
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._users_sql: list[str] = []
-        # Spark cannot tell apart names that differ only in case, nor quote some others.
+        # Spark cannot tell apart names that differ only in case, nor quote an empty one.
         spellings = Counter(name.lower() for name in self.names)
         held = [
-            name if name and spellings[name.lower()] == 1 and "${" not in name else f"treegauge column {place}"
+            name if name and spellings[name.lower()] == 1 else f"treegauge column {place}"
             for place, name in enumerate(self.names)
         ]
         self._held = dict(zip(self.names, held, strict=True))
@@ -45,24 +46,38 @@ class Columns:
                 self.frame = self.frame.where(condition)
                 self.frame.schema  # noqa: B018  Connect analyses only now.
 
+    def find(self, name: str) -> str | None:
+        """The column of that name. Letter case matters only where it tells columns apart."""
+        if name in self._types:
+            return name
+        alike = [known for known in self._types if known.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else None
+
     def resolve(self, name: str, option: str) -> str:
-        """The name of a column that a job is about to use. Letter case matters only where it tells columns apart."""
-        if name not in self._types:
-            alike = [known for known in self._types if known.casefold() == name.casefold()]
-            if len(alike) != 1:
-                raise UserError(f"{option}: there is no column {name!r}. {suggestion(name, self.names)}")
-            name = alike[0]
+        """The name of a column that a job is about to use."""
+        if (found := self.find(name)) is None:
+            raise UserError(f"{option}: there is no column {name!r}. {suggestion(name, self.names)}")
+        name = found
         if name in self._repeated:
             raise UserError(f"{option}: several columns are named {name!r}. Rename or drop all but one.")
         if name in self.source.faults:
             raise UserError(self.source.faults[name])
         return name
 
+    def with_rows(self, frame: DataFrame) -> Columns:
+        """The same columns, of some of the rows."""
+        table = copy(self)
+        table.frame = frame
+        return table
+
     def type(self, name: str) -> DataType:
         return self._types[name]
 
     def kind(self, name: str) -> Kind:
         return kind_of(self._types[name])
+
+    def clock(self, name: str) -> Clock | None:
+        return clock_of(self._types[name])
 
     def raw(self, name: str) -> str:
         return sql_name(self._held[name])

@@ -17,6 +17,7 @@ from treegauge.storage import Place, locate
 type Opened = Model | pipeline.Pipeline
 
 _KNOWN = "a model that treegauge or MLlib saved, an XGBoost JSON or UBJ file, or a LightGBM text file"
+_SAVE_IT = "Run tree or forest again with --save-model."
 # A pickle, or one of the ways in which joblib compresses one.
 _PICKLE = re.compile(
     rb"\x80[\x02-\x05]|\x78[\x01\x5e\x9c\xda]|\x1f\x8b|BZh|\xfd7zXZ|\x5d\x00\x00|\x04\x22\x4d\x18|ZF0x"
@@ -26,11 +27,17 @@ _PICKLE_NAMES = (".pkl", ".pickle", ".joblib")
 
 def open_model(source: Any, request: Request, work: Callable[[], Place]) -> Opened:
     """From a path or URI, a result that grew a model, or a model object."""
-    if not isinstance(source, str | os.PathLike):
-        return _from_object(source, request)
-    place = locate(os.fspath(source))
+    is_path = isinstance(source, str | os.PathLike)
+    model = _from_path(locate(os.fspath(source)), request, work) if is_path else _from_object(source, request)
+    if isinstance(model, Model) and not isinstance(model, estimator.Estimator):
+        request.read_for(model.predictors)
+    return model
+
+
+def _from_path(place: Place, request: Request, work: Callable[[], Place]) -> Opened:
     try:
         if not place.exists():
+            _refuse_unsaved(place)
             raise UserError(f"--model: there is nothing at {place}. Give {_KNOWN}.")
         return _from_folder(place, request, work) if place.is_folder() else _from_file(place, request, work)
     except OSError as error:
@@ -46,7 +53,18 @@ def _from_folder(folder: Place, request: Request, work: Callable[[], Place]) -> 
         return pipeline.from_object(reading.load_saved(folder), request, folder)
     if grown := [run / "model" for run in (folder / "files").children() if saved.is_ours(run / "model")]:
         raise UserError(f"--model {folder} holds runs. Name one run's model, such as {grown[-1]}.")
+    if (folder / "runs").is_folder():
+        raise UserError(f"--model {folder} holds runs, but none of them saved a model. {_SAVE_IT}")
+    _refuse_unsaved(folder)
     raise UserError(f"--model {folder} holds no model. Give {_KNOWN}.")
+
+
+def _refuse_unsaved(place: Place) -> None:
+    """For OUT/files/RUN or OUT/files/RUN/model, neither of which need exist."""
+    for files in (place, place.parent):
+        output = files.parent.parent
+        if files.parent.name == "files" and (output / "runs" / f"run={files.name}").is_folder():
+            raise UserError(f"The run {files.name!r} in {output} saved no model. {_SAVE_IT}")
 
 
 def _from_file(file: Place, request: Request, work: Callable[[], Place]) -> Opened:
@@ -74,9 +92,11 @@ def _from_object(source: Any, request: Request) -> Opened:
             raise UserError("That result has no model. Give the result of tree or forest.")
         _refuse_renaming(request)
         return model
-    if "pyspark" in packages:
+    if isinstance(source, type):
+        raise UserError(f"{source.__name__} is a class, and not a fitted model. Make one, and call its fit first.")
+    if "pyspark" in packages and hasattr(type(source), "hasParam"):
         return pipeline.from_object(source, request)
-    if not (hasattr(source, "predict") or hasattr(source, "predict_proba")) or isinstance(source, type):
+    if not (hasattr(source, "predict") or hasattr(source, "predict_proba")):
         raise UserError(f"A {type(source).__name__} is not a model. Give a fitted one that has predict, or a path.")
     # A subclass may predict in its own way.
     own = {"xgboost": xgb, "lightgbm": lgbm}.get(type(source).__module__.partition(".")[0], estimator)

@@ -13,7 +13,7 @@ from treegauge.settings import limits
 from treegauge.version import __version__
 
 FILE = "model.json"
-FORMAT, FORMAT_VERSION = "treegauge-model", 1
+FORMAT, FORMAT_VERSION = "treegauge-model", 2
 
 
 class Damaged(Exception):

@@ -1,26 +1,58 @@
 """A model's predictors, found by name in a table."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from difflib import get_close_matches
+
+from pyspark.sql import types
 
 from treegauge.errors import UserError, listed, suggestion
 from treegauge.inputs.classes import as_number, find_class
+from treegauge.inputs.formats.cells.spelling import missing_words
 from treegauge.inputs.predictors import Predictor, carried_predictors
+from treegauge.inputs.sql import label_sql, number_sql
 lazy from treegauge.inputs.columns import Columns
 lazy from treegauge.progress import Progress
+lazy from treegauge.settings.reading import Reading
 
 _FITS = frozendict({"number": ("number", "boolean"), "date": ("date", "timestamp"), "timestamp": ("date", "timestamp")})
+# The labels that values of each kind have. Levels like these lose nothing if `1,5` or `31/01/2024` is read as a value.
+_MOMENT = r"\d{4}-\d\d-\d\d( [\d:.]+)?"
+_OWN_LABELS = frozendict(
+    {"number": r"-?(0|[1-9]\d*)(\.\d*[1-9])?", "boolean": "true|false", "date": _MOMENT, "timestamp": _MOMENT}
+)
 
 
-def needed_column(table: Columns, name: str) -> str:
-    if name not in table.names and name.casefold() not in map(str.casefold, table.names):
-        raise UserError(f"The table lacks {name!r}, which the model needs. {suggestion(name, table.names)}")
-    return table.resolve(name, "--model")
+def needed_columns(table: Columns, names: Sequence[str]) -> list[str]:
+    found = [table.find(name) for name in names]
+    if absent := [name for name, column in zip(names, found, strict=True) if column is None]:
+        others = [name for name in table.names if name not in found]
+        close = [name for name in absent[:1] if get_close_matches(name.casefold(), list(map(str.casefold, others)))]
+        hint = f"{suggestion(close[0], others)} " if close else ""
+        them = "it" if len(absent) == 1 else "them"
+        raise UserError(
+            f"The table lacks {listed(absent)}, which the model needs. {hint}Add {them}, or rename what holds {them}."
+        )
+    return [column for column in found if column is not None]
+
+
+def misread(table: Columns, predictor: Predictor) -> bool:
+    """Whether the way that a text file's column was read may have lost what tells the predictor's levels apart."""
+    if not table.source.from_text or predictor.kind != "level" or (name := table.find(predictor.name)) is None:
+        return False
+    if {level.strip() for level in predictor.levels} & {*missing_words(Reading()).to_pylist()} - {""}:
+        return True
+    if (pattern := _OWN_LABELS.get(table.kind(name))) is not None:
+        return not all(re.fullmatch(pattern, level) for level in predictor.levels)
+    # The reader leaves a note where it makes one label of several spellings.
+    return table.kind(name) == "text" and (name in table.source.faults or bool(table.source.notes))
 
 
 def predictor_sql(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
     """For each predictor, its labels if it has levels, and else its numbers."""
-    return [_matched(table, needed_column(table, predictor.name), predictor) for predictor in predictors]
+    pairs = zip(needed_columns(table, [predictor.name for predictor in predictors]), predictors, strict=True)
+    return [_matched(table, table.resolve(name, "--model"), predictor) for name, predictor in pairs]
 
 
 def input_sql(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
@@ -31,10 +63,10 @@ def input_sql(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
 
 def _matched(table: Columns, name: str, predictor: Predictor) -> str:
     kind = table.kind(name)
+    if predictor.clock is not None and table.clock(name) is not None:
+        return (label_sql if predictor.kind == "level" else number_sql)(*_on_its_clock(table, name, predictor))
     if predictor.kind == "level":
-        # Codes in the place of labels would all be unseen levels, and so silently missing.
-        numbered = not predictor.levels or any(as_number(level) is not None for level in predictor.levels)
-        if kind != "other" and (kind != "number" or numbered):
+        if kind != "other":
             return table.label(name)
         wanted, remedy = f"labels such as {listed(predictor.levels, 3)}", "Give it those labels"
     elif kind in _FITS[predictor.kind]:
@@ -47,6 +79,43 @@ def _matched(table: Columns, name: str, predictor: Predictor) -> str:
     if table.frame.where(f"{table.raw(name)} IS NOT NULL").isEmpty():
         return f"CAST(NULL AS {'STRING' if predictor.kind == 'level' else 'DOUBLE'})"
     raise UserError(f"The model takes {name!r} as {wanted}, but it holds {table.type(name).simpleString()}. {remedy}.")
+
+
+def _on_its_clock(table: Columns, name: str, predictor: Predictor) -> tuple[str, types.DataType]:
+    """A date or time in the type that training had. The session's zone relates instants to the wall clock."""
+    held: types.DataType = types.TimestampNTZType()
+    if predictor.clock == "instant":
+        held = types.TimestampType()
+    elif predictor.kind == "date":
+        held = types.DateType()
+    # Plain TIMESTAMP means what the session says.
+    spelt = "timestamp_ltz" if predictor.clock == "instant" else held.simpleString()
+    return f"CAST({table.raw(name)} AS {spelt})", held
+
+
+def zone_notes(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
+    """A model of format 1 takes an instant at its time in UTC, even where it was trained on dates."""
+    dated = [table.find(one.name) for one in predictors if one.kind == "date" and one.clock is None]
+    names = [name for name in dated if name is not None and table.clock(name) == "instant"]
+    return [f"The model was trained on dates, and takes {listed(names)} in UTC. For local days, cast to date."] * bool(
+        names
+    )
+
+
+def refuse_codes(table: Columns, predictors: Sequence[Predictor]) -> None:
+    """Codes in the place of labels can match no level, however few the rows."""
+    for predictor, name in zip(predictors, needed_columns(table, [one.name for one in predictors]), strict=True):
+        is_worded = predictor.levels and all(as_number(level) is None for level in predictor.levels)
+        if (
+            is_worded
+            and table.kind(name) == "number"
+            and not table.frame.where(f"{table.label(name)} IS NOT NULL").isEmpty()
+        ):
+            raise UserError(
+                f"The model takes {name!r} as labels such as {listed(predictor.levels, 3)}, but it holds "
+                f"{table.type(name).simpleString()}. "
+                f"Give it those labels, or go on without them with --allow-unseen {name!r}."
+            )
 
 
 def class_labels(own: Sequence[str], present: Sequence[str], progress: Progress, guess: bool) -> tuple[str, ...]:

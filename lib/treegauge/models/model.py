@@ -24,6 +24,11 @@ class Model(ABC):
     classes: Sequence[str] | None
     """None for regression."""
 
+    @property
+    def likely_missing(self) -> Sequence[float]:
+        """Numbers that may have stood for missing in training, where the model does not record that."""
+        return ()
+
     @abstractmethod
     def predict(self, values: np.ndarray) -> np.ndarray:
         """Rows × outputs, from predictors × rows: one prediction, or a probability for each class."""

@@ -1,7 +1,7 @@
 """A fitted MLlib model or pipeline, matched to a table and called through its own `transform`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyspark.ml import PipelineModel
@@ -10,15 +10,16 @@ from pyspark.ml.functions import array_to_vector, vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType
+from pyspark.sql.types import DataType, StringType
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.files import first_line
 from treegauge.inputs.predictors import Predictor
-from treegauge.inputs.sql import kind_of, missing_sql, sql_name, sql_string
+from treegauge.inputs.sql import kind_of, missing_sql, quoted, sql_string
 from treegauge.models.foreign.mllib import stages as staged
 from treegauge.models.foreign.request import Request
 from treegauge.storage import Place
+lazy from treegauge.inputs.columns import Columns
 lazy from treegauge.progress import Progress
 
 
@@ -30,6 +31,16 @@ class Input:
     """What the table calls it."""
     sql: str
     kind: DataType
+    levels: tuple[str, ...] = ()
+    """Of a column that only indexers read. It then comes as labels."""
+    respelled: Mapping[str, str] = field(default_factory=dict)
+
+    def matched(self, value: Column) -> Column:
+        """The value as the indexer spells it."""
+        if not self.respelled:
+            return value
+        pairs = ", ".join(sql_string(text) for pair in self.respelled.items() for text in pair)
+        return F.coalesce(F.try_element_at(F.expr(f"map({pairs})"), value), value)
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,7 @@ class Pipeline:
     def answer(self, frame: DataFrame, inputs: Sequence[Column], carried: Sequence[Column]) -> DataFrame:
         """The carried columns, `outputs` (a prediction, or each class's probability) and the model's `choice`."""
         held = [f"_treegauge_{place}" for place in range(len(carried))]
-        named = [column.alias(input.name) for column, input in zip(inputs, self.inputs, strict=True)]
+        named = [input.matched(column).alias(input.name) for column, input in zip(inputs, self.inputs, strict=True)]
         frame = frame.select(*named, *(column.alias(name) for column, name in zip(carried, held, strict=True)))
         try:
             frame = PipelineModel([*self.stages, self.final]).transform(frame)
@@ -67,6 +78,12 @@ class Pipeline:
 
     def table_inputs(self) -> list[Column]:
         return [F.expr(input.sql) for input in self.inputs]
+
+    def indexed(self) -> list[Predictor]:
+        return [Predictor(input.column, "level", input.levels) for input in self.inputs if input.levels]
+
+    def respelling(self, by_column: Mapping[str, Mapping[str, str]]) -> Pipeline:
+        return replace(self, inputs=[replace(one, respelled=by_column.get(one.column, {})) for one in self.inputs])
 
     def usable_rows(self, frame: DataFrame, progress: Progress) -> DataFrame:
         """Refuses the values on which a stage would fail halfway, and leaves out, with a note, those that it skips."""
@@ -98,7 +115,7 @@ class Pipeline:
                 if (input := by_name.get(name)) is not None:
                     bad = missing_sql(input.sql, input.kind)
                     if labels is not None:
-                        known = ", ".join(map(sql_string, labels[place]))
+                        known = ", ".join(map(sql_string, [*labels[place], *input.respelled]))
                         bad = f"({input.sql} IS NULL OR CAST({input.sql} AS STRING) NOT IN ({known}))"
                     found.append((input, handling == "skip", bad))
         return found
@@ -142,22 +159,39 @@ def from_object(model: Any, request: Request, folder: Place | None = None) -> Pi
     last = staged.final_place(everything)
     final, before = everything[last], everything[:last]
     features = final.getFeaturesCol()
-    stages, names = staged.leading_to(features, before) or (before, _found_by_trial([*before, final], frame, request))
+    # xgboost.spark can take columns in the place of a vector.
+    several = staged.setting(final, "features_cols")
+    found = staged.leading_to(several or [features], before)
+    stages, names = found or (before, _found_by_trial([*before, final], frame, request))
     vectors = {name for name in table.names if isinstance(table.type(name), VectorUDT)}
-    if not stages and not vectors.issuperset(request.predictors or [features]):
+    if not (stages or several or vectors.issuperset(request.predictors or [features])):
         if not request.predictors:
             raise UserError(
                 f"The table has no vector column {features!r}, which the model needs. Give the whole pipeline, "
                 "or list the vector's columns in order with --predictors."
             )
-        count = getattr(final, "numFeatures", -1)
+        count = (
+            final.get_booster().num_features() if hasattr(final, "get_booster") else getattr(final, "numFeatures", -1)
+        )
         names = [f"input{place}" for place in range(len(request.predictors) if count < 0 else count)]
         stages = [VectorAssembler(inputCols=names, outputCol=features, handleInvalid="keep")]
     columns = request.columns(names)
-    inputs = [Input(name, at, table.raw(at), table.type(at)) for name, at in zip(names, columns, strict=True)]
-    pipeline = Pipeline(stages, final, inputs, request.labels(staged.class_labels(everything, final)), folder)
-    pipeline.answer(frame, pipeline.table_inputs(), [])
+    levels = staged.indexed_inputs(stages, several or [features]) if found else {}
+    pairs = list(zip(names, columns, strict=True))
+    request.read_for([Predictor(column, "level", levels[name]) for name, column in pairs if name in levels])
+    inputs = [_input(request.table, name, column, levels.get(name, ())) for name, column in pairs]
+    classes = request.labels(staged.class_labels(everything, final, request.classes))
+    pipeline = Pipeline(stages, final, inputs, classes, folder)
+    pipeline.answer(request.table.frame, pipeline.table_inputs(), [])
     return pipeline
+
+
+def _input(table: Columns, name: str, column: str, levels: tuple[str, ...]) -> Input:
+    kind = table.kind(table.resolve(column, "--model"))
+    # An indexer spells times in the session's zone, and takes NaN for a level.
+    if levels and (kind in ("text", "boolean") or (kind == "number" and "NaN" not in levels)):
+        return Input(name, column, table.label(column), StringType(), levels)
+    return Input(name, column, table.raw(column), table.type(column))
 
 
 def _found_by_trial(stages: list[Any], frame: DataFrame, request: Request) -> list[str]:
@@ -180,4 +214,4 @@ def _found_by_trial(stages: list[Any], frame: DataFrame, request: Request) -> li
 
 
 def _column(name: str) -> Column:
-    return F.col(sql_name(name))
+    return F.col(quoted(name))

@@ -1,5 +1,6 @@
 """What a pipeline's stages read and write."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -43,10 +44,10 @@ def final_place(stages: Sequence[Any]) -> int:
     raise UserError("The MLlib model has no classifier or regressor. Give one that predicts a response.")
 
 
-def leading_to(features: str, stages: Sequence[Any]) -> tuple[list[Any], list[str]] | None:
-    """The stages that make a column, and the table's columns that they read. None if a stage does not tell."""
+def leading_to(features: Sequence[str], stages: Sequence[Any]) -> tuple[list[Any], list[str]] | None:
+    """The stages that make some columns, and the table's columns that they read. None if a stage does not tell."""
     kept: list[Any] = []
-    needed = [features]
+    needed = list(features)
     for stage in reversed(stages):
         if not reads(stage):
             return None
@@ -64,11 +65,35 @@ def indexed_labels(indexer: Any) -> dict[str, list[str]]:
     return dict(zip(writes(indexer), map(list, indexer.labelsArray), strict=True))
 
 
-def class_labels(stages: Sequence[Any], final: Any) -> list[str] | None:
+def indexed_inputs(stages: Sequence[Any], features: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The levels of each column that one indexer reads, and nothing else does."""
+    uses = [*features, *(name for stage in stages for name in (*reads(stage), *writes(stage)))]
+    return {
+        name: tuple(labels)
+        for stage in stages
+        if isinstance(stage, StringIndexerModel)
+        for name, labels in zip(reads(stage), stage.labelsArray, strict=True)
+        if uses.count(name) == 1
+    }
+
+
+def _class_count(final: Any, given: Sequence[str]) -> int | None:
+    if models := getattr(final, "models", None):
+        return len(models)
+    if (count := getattr(final, "numClasses", None)) is not None:
+        return int(count)
+    if not (final.hasParam("probabilityCol") or final.hasParam("rawPredictionCol")):
+        return None
+    if hasattr(final, "get_booster"):
+        return max(int(json.loads(final.get_booster().save_config())["learner"]["learner_model_param"]["num_class"]), 2)
+    if not given:
+        raise UserError(f"The {type(final).__name__} does not tell its classes. List them in order with --classes.")
+    return len(given)
+
+
+def class_labels(stages: Sequence[Any], final: Any, given: Sequence[str]) -> list[str] | None:
     """Those that the pipeline's own indexer gave the response, else the classes' numbers."""
-    models = getattr(final, "models", None)
-    count = len(models) if models else getattr(final, "numClasses", None)
-    if count is None:
+    if (count := _class_count(final, given)) is None:
         return None
     labels: list[str] = []
     for stage in stages:
