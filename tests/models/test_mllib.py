@@ -220,6 +220,10 @@ def test_a_classifier_of_xgboost_spark(whole):
     assembler = VectorAssembler(inputCols=["size", "noise"], outputCol="features")
     for model in (PipelineModel([assembler, fitted("band")]), fitted("bought", features_cols=["size", "noise"])):
         assert_array_equal(probabilities(scored(whole, model)), own(model, whole, "probability"))
+    judged = treegauge.importance(whole, model=model, response="bought", dependence=0, quiet=True)
+    assert figure(judged, "misclassification_rate") == pytest.approx(
+        (rows.bought != own(model, whole, "prediction")).mean()
+    )
 
 
 def test_an_estimator_or_a_frame_is_no_model(whole):
