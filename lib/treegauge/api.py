@@ -85,7 +85,7 @@ def _open_job(name: str, data: Any, settings: Any, work: WorkFolder, is_command:
         source = open_source(spark, data, settings)
     for note in source.notes:
         progress.note(note)
-    return Job(spark, source, progress, partial(work.open, spark))
+    return Job(spark, source, progress, partial(work.open, spark), data)
 
 
 def _load(name: str) -> None:

@@ -52,7 +52,7 @@ def test_auc_is_that_of_scikit_learn(name, response):
     peer = RandomForestClassifier(200, oob_score=True, random_state=0).fit(coded, table[response])
     expected = roc_auc_score(table[response] == peer.classes_[1], peer.oob_decision_function_[:, 1])
     event = str(peer.classes_[1])
-    result = grown(table, response=response, event=event, trees=200)
+    result = grown(table, response=response, event=event, trees=200, min_split=2)
     assert figures(result, event=event).auc == pytest.approx(expected, abs=0.01)
 
 

@@ -110,7 +110,9 @@ def test_points_that_tasks_write_are_those_of_the_result(tmp_path):
     pd.testing.assert_frame_equal(stored, expected, check_exact=True)
 
 
-def test_scans_do_not_grow_with_classes_and_segments(spark):
+@pytest.mark.parametrize(("is_steady", "scans"), [(True, 3), (False, 1)])
+def test_scans_do_not_grow_with_classes_and_segments(spark, monkeypatch, is_steady, scans):
+    monkeypatch.setattr("treegauge.inputs.sources.is_steady_frame", lambda frame: is_steady)
     rows_read = spark.sparkContext.accumulator(0)
 
     def counted(batches):
@@ -121,7 +123,7 @@ def test_scans_do_not_grow_with_classes_and_segments(spark):
     frame = spark.range(0, 300, 1, 1).selectExpr("id % 3 AS y", "id / 300 AS p", "id % 7 AS a", "id % 11 AS b")
     with in_many_buckets(300):
         gain(frame.mapInArrow(counted, frame.schema), probability=dict.fromkeys("012", "p"), by=["a", "b"])
-    assert rows_read.value == 3 * 300
+    assert rows_read.value == scans * 300
 
 
 def test_log_loss_is_scikit_learns_and_null_for_other_scores():

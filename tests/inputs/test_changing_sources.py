@@ -44,6 +44,12 @@ def test_a_random_filter_is_applied_once(spark, tmp_path, job):
     assert 800 < used == judged < 1_200
 
 
+def test_importance_applies_a_random_filter_once(spark):
+    with treegauge.forest(ROWS, response="y", trees=2, quiet=True) as grown:
+        used, judged = counts(treegauge.importance(ROWS, model=grown.model, response="y", where=COIN, quiet=True))
+    assert 800 < used == judged < 1_200
+
+
 @pytest.mark.parametrize("plan_bytes", [0, 1 << 20], ids=["read by tasks", "in the plan"])
 def test_a_snapshot_keeps_every_type_and_goes_when_it_is_read(spark, tmp_path, monkeypatch, plan_bytes):
     monkeypatch.setattr(snapshot, "_PLAN_BYTES", plan_bytes)

@@ -161,8 +161,9 @@ def test_a_split_on_many_levels_wins_only_with_its_discounted_gain(criterion, cl
         terms = weight[:, None] * (y - np.average(y, axis=0, weights=weight))
         levels = [codes[1] == level for level in np.unique(codes[1])]
         between = sum((terms[own].sum(axis=0) ** 2).sum() / weight[own].sum() for own in levels)
-        ratio = between / ((len(levels) - 1) * (terms**2).sum() / weight.sum())
-        credit = 1 - (1 + np.log(ratio) + 2 / (len(levels) - 1)) / ratio if ratio > 1 else 0
+        squares = (terms**2).sum(axis=1)
+        ratio = between / ((len(levels) - 1) * max(squares.sum() / weight.sum(), (squares / weight).mean()))
+        credit = 1 - 0.5 / ratio if ratio > 1 and (len(levels) - 1) * (ratio - 1 - np.log(ratio)) > 2 else 0
         winner = int(credit * alone[1].gain[0] > alone[0].gain[0])
 
         grown = Grower(table, response, weight, rules._replace(hurdle=2.0)).grow(once)

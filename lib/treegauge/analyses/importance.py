@@ -5,8 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from treegauge.analyses.cautions import give_cautions
+from treegauge.analyses.losses import Loss
 from treegauge.analyses.dependence import leading, partial_dependence
 from treegauge.analyses.groups import all_groups, named_groups
 from treegauge.analyses.measures.accuracy import judge
@@ -19,6 +22,7 @@ from treegauge.inputs.staging.blocks import runs_holding
 from treegauge.inputs.staging.roles import Candidate, carried_sql, kept_columns
 from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.inputs.staging.stage import stage
+from treegauge.inputs.steadiness import changed
 from treegauge.models.foreign.deferred import Deferred
 from treegauge.models.foreign.estimator import Estimator
 from treegauge.models.foreign.request import Response
@@ -54,19 +58,25 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
         Candidate(predictor, sql, most_levels if predictor.kind == "level" else 0)
         for predictor, sql in zip(model.predictors, predictor_sql(table, model.predictors), strict=True)
     ]
-    with select_cases(table, job.progress, settings, task=task, carried=carried_sql(table, settings, chosen)) as cases:
+    carried = carried_sql(table, settings, chosen)
+    with select_cases(table, job.progress, settings, task=task, carried=carried, work=job.work) as cases:
         if model.classes is not None:
             labels = class_labels(model.classes, cases.classes, job.progress, guess=not is_mllib)
             cases = replace(cases, classes=labels)
+        loss = Loss.of(settings.loss, cases)
         blocks = stage(cases, chosen, settings, job.work(), job.progress, job.source.from_text)
+    if blocks.row_count != cases.rows_used:
+        raise changed(job.source.name)
     model = replace(model, predictors=blocks.predictors, classes=cases.classes or None)  # type: ignore[type-var]
     groups, counts = all_groups(job, blocks, settings), [block.rows for block in blocks.blocks]
+    weights = np.array([cases.counts.get((False, label), (0, 0))[1] for label in cases.classes or [None]])
 
     def measure(job: Job, model: Model) -> tuple[list[str], pa.Table]:
         runs = runs_holding(counts, min(block_rows(model), -(-blocks.row_count // cores(job.spark))))
         with job.progress.stage("Predicting"):
             names = fan_out(job.spark, partial(predict_blocks, blocks, model), runs, model.steps(blocks.row_count))
-        trial = Trial(blocks, [Subject(SCORED, counts, every_row, model)], groups, settings.repeats, settings.seed)
+        subject = Subject(SCORED, blocks.holdout.counts, weights, every_row, model)
+        trial = Trial(blocks, [subject], groups, loss, settings.repeats, settings.seed)
         return names, permutation_importance(job, trial, settings.importance_rows)
 
     names, importance = _asking(job, model, answer, measure)
@@ -79,6 +89,7 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
         answer if places else None,
         lambda job, model: partial_dependence(job, blocks, model, places, cases.events),
     )
+    give_cautions(job, blocks, cases, tables, loss.name)
     shown = shown_predictions(stored(with_kept=True), cases.classes, kept_columns(table, settings), response)
     return Outcome(tables, cases.rows_read, cases.rows_used, predictions=shown)
 

@@ -18,9 +18,13 @@ type Tables = dict[str, pa.Table | DataFrame]
 class Job:
     """Not a dataclass, which would make every worker import what its fields name."""
 
-    def __init__(self, spark: SparkSession, source: Source, progress: Progress, work: Callable[[], Place]) -> None:
+    def __init__(
+        self, spark: SparkSession, source: Source, progress: Progress, work: Callable[[], Place], data: object = None
+    ) -> None:
         """`work` gives the run's scratch folder, which executors can reach, and which lasts as long as the result."""
         self.spark, self.source, self.progress, self.work = spark, source, progress, work
+        self.data = data
+        """The input as it was given."""
 
 
 @dataclass(frozen=True)

@@ -41,13 +41,23 @@ def conditions(model: Ensemble) -> list[str]:
     for node in np.flatnonzero(tree.left).tolist():
         place, child = tree.predictor[node], tree.left[node]
         predictor = model.predictors[place]
-        if tree.flags[node] & SUBSET:
+        if _parts_missing(model, tree, node):
+            sides = ["is known", "is missing"]
+        elif tree.flags[node] & SUBSET:
             sides = [_levels_in_words(labels) for labels in _sides(tree, node, predictor.levels)]
         else:
             bound = _bound_in_words(float(model.thresholds[place][tree.cut[node]]), predictor.kind)
             sides = [f"<= {bound}", f"> {bound}"]
         found[child : child + 2] = (f"{predictor.name} {side}" for side in sides)
     return found
+
+
+def _parts_missing(model: Ensemble, tree: Tree, split: int) -> bool:
+    """Whether every known value goes left."""
+    place = tree.predictor[split]
+    if tree.flags[split] & SUBSET:
+        return not _sides(tree, split, model.predictors[place].levels)[1]
+    return bool(model.thresholds[place][tree.cut[split]] == np.inf)
 
 
 def _sides(tree: Tree, split: int, levels: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -99,6 +109,8 @@ class RuleWriter:
 
     def _goes(self, node: int, side: int) -> str:
         tree, tests, split = self._tree, [], node
+        if not tree.flags[node] & SUBSET and _parts_missing(self.model, tree, node):
+            return f"{self._columns[tree.predictor[node]][0]} IS {'NULL' if side else 'NOT NULL'}"
         while True:
             is_last = self.always_places[tree.predictor[split]]
             tests.append(self._test(split, side, is_last))

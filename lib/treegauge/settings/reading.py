@@ -1,6 +1,7 @@
 """Options that say how to read the input."""
 
 import codecs
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -56,6 +57,18 @@ class Reading(Settings):
     )
     number_repeats: bool = option(False, "tell repeated column names apart as x, x_2, x_3...")
     keep_totals: bool = option(False, "keep a last row that holds the totals of the others")
+
+    _levels: Mapping[str, Sequence[str]] = {}
+
+    def for_levels(self, levels: Mapping[str, Sequence[str]]) -> Self:
+        """With the columns that a model holds as levels kept as text, unless --numbers names them."""
+        reading = self.model_copy(update={"text": [*self.text, *(name for name in levels if name not in self.numbers)]})
+        reading._levels = levels
+        return reading
+
+    def never_missing(self, column: str) -> Sequence[str]:
+        """A model's level such as `NA` is a label, unless --missing says what is missing."""
+        return self._levels.get(column, ()) if self.missing is None else ()
 
     @model_validator(mode="after")
     def _text_or_numbers(self) -> Self:

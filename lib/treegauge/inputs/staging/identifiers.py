@@ -9,8 +9,6 @@ import pyarrow.compute as pc
 
 from treegauge.inputs.predictors import Predictor
 
-# What pandas, Spark, Dask and R call the index that they saved.
-SAVED_INDEX = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|row\.?names|\.\.\.1")
 _LEAST_ROWS = 100
 _LEAST_KEYS, _MOST_ROWS_OF_A_KEY, _LEAST_PAIRS = 50, 200, 20
 _NAMED_AS_KEY = re.compile(

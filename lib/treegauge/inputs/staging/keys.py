@@ -31,7 +31,7 @@ class Keying:
     files: Sequence[Place]
     predictors: dict[int, Predictor]
     classes: tuple[str, ...]
-    ignore_case: bool
+    from_text: bool
     seed: int
     buckets: int
     left_out: Sequence[int] = ()
@@ -43,7 +43,7 @@ class Keying:
 
     def read(self, number: int) -> Chunk:
         table = read_arrow(self.files[number])
-        values, response = carried_values(table, self.predictors, self.ignore_case), table["response"]
+        values, response = carried_values(table, self.predictors, self.from_text), table["response"]
         values = np.delete(values, self.left_out, axis=0) if self.left_out else values
         outcome = places_of(response, self.classes) if self.classes else response.to_numpy()
         if "id_hash" in table.column_names:

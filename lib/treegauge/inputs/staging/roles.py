@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from treegauge.errors import UserError, listed
 from treegauge.inputs.predictors import Predictor, carried_predictors
-from treegauge.inputs.staging.identifiers import SAVED_INDEX
 from treegauge.settings import limits
 lazy from treegauge.inputs.columns import Columns
 lazy from treegauge.progress import Progress
@@ -39,7 +38,7 @@ def candidates(columns: Columns, settings: Growing, progress: Progress) -> list[
     if unusable := [name for name in names if columns.kind(name) == "other"]:
         progress.note(f"Not predictors, since they are nested or binary: {listed(unusable)}.")
     names = [columns.resolve(name, "--predictors") for name in names if columns.kind(name) != "other"]
-    indexes = [name for name in names if name in columns.source.saved_index or SAVED_INDEX.fullmatch(name)]
+    indexes = [name for name in names if name in columns.source.saved_index]
     if indexes and not named and len(indexes) < len(names):
         progress.note(f"Not predictors, since they are a saved index: {listed(indexes)}. --predictors can name them.")
         names = [name for name in names if name not in indexes]
@@ -61,8 +60,8 @@ def _candidate(columns: Columns, name: str, categorical: bool, named: bool) -> C
     kind: Any = columns.kind(name)
     if categorical or kind in ("text", "boolean"):
         most = limits.NAMED_LEVELS if named or categorical else limits.LEVELS
-        return Candidate(Predictor(name, "level"), columns.label(name), most)
-    return Candidate(Predictor(name, kind), columns.predictor_number(name))
+        return Candidate(Predictor(name, "level", clock=columns.clock(name)), columns.label(name), most)
+    return Candidate(Predictor(name, kind, clock=columns.clock(name)), columns.predictor_number(name))
 
 
 def kept_columns(columns: Columns, settings: Any) -> list[str]:

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import NumericType
 
 from treegauge.errors import UserError, listed
-from treegauge.inputs.predictors import Predictor
+from treegauge.inputs.predictors import Predictor, with_gaps
 from treegauge.inputs.staging.roles import Candidate, no_predictors
 from treegauge.inputs.staging.scratch import fresh_name, write_arrow
 from treegauge.session import wide_reading
@@ -21,8 +21,9 @@ lazy from treegauge.progress import Progress
 
 _CHUNK_BYTES, _DRIVER_BYTES = 32 << 20, 128 << 20
 
-# Tasks report tallies of (subject, text). A subject is a predictor's place, or this for the bytes of their files.
-_FILES = -1
+# Tasks report tallies of (subject, text). A subject is a predictor's place, or one of these: the bytes of
+# their files, and the places of the predictors that are missing in some training row.
+_FILES, _GAPS = -1, -2
 _TALLY = pa.schema([("subject", pa.int32()), ("text", pa.string()), ("count", pa.int64())])
 type Tallies = dict[int, Counter[str | None]]
 
@@ -32,11 +33,14 @@ def spill(
 ) -> tuple[dict[Place, int], dict[int, Predictor]]:
     """The files with their sizes, and the usable predictors by their place among the candidates."""
     most = {place: candidate.most_levels for place, candidate in enumerate(chosen) if candidate.most_levels}
+    predictors = [candidate.predictor for candidate in chosen]
 
     def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tallies: Tallies = defaultdict(Counter)
         for chunk in map(pa.Table.combine_chunks, gathered(batches, size=_CHUNK_BYTES)):
             tallies[_FILES][write_arrow(folder, fresh_name("chunk"), chunk)] = chunk.nbytes
+            training = chunk.filter(pc.invert(chunk["is_test"])) if "is_test" in chunk.column_names else chunk
+            tallies[_GAPS].update(map(str, with_gaps(training, predictors)))
             for place in most:
                 if None not in tallies[place]:
                     found = pc.value_counts(chunk[f"x_{place}"].drop_null())[: most[place] + 1]
@@ -85,6 +89,7 @@ def _usable(chosen: Sequence[Candidate], tallies: Tallies, progress: Progress) -
     usable, crowded, unique = {}, [], []
     for place, (predictor, _, most) in enumerate(chosen):
         tally, is_named = tallies[place], most == limits.NAMED_LEVELS
+        predictor = replace(predictor, is_complete=str(place) not in tallies[_GAPS])
         if not most:
             usable[place] = predictor
         elif None in tally and is_named:

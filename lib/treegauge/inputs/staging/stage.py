@@ -39,9 +39,9 @@ def stage(
     settings: Any,
     folder: Place,
     progress: Progress,
-    ignore_case: bool = False,
+    from_text: bool = False,
 ) -> Blocks:
-    """`cases` carries what `roles.carried_sql` gave. `ignore_case` is for levels that a model brings."""
+    """`cases` carries what `roles.carried_sql` gave. `from_text` is for levels that a model brings."""
     spark, steps = cases.frame.sparkSession, cases.rows_used * (len(chosen) + ROW_FIELDS) * STEPS_PER_CELL
     frame, carried = _with_hashes(cases.frame)
     spilled = folder / fresh_name("spilled")
@@ -57,7 +57,7 @@ def stage(
         width = len(predictors) - len(left_out) + ROW_FIELDS
         count = -(-cases.rows_used // max(min(_BLOCK_ROWS, _BLOCK_CELLS // width), 1))
         buckets = -(-cases.rows_used // _BUCKET_ROWS)
-        keying = Keying(list(files), predictors, cases.classes, ignore_case, settings.seed, buckets, left_out)
+        keying = Keying(list(files), predictors, cases.classes, from_text, settings.seed, buckets, left_out)
         size = max(sum(files.values()), 8 * width * cases.rows_used)
         together = max(min(count // (8 * cores(spark)), count * _BYTES_AT_AN_ADDRESS // size), 1)
         sorting = _Sorting(

@@ -24,6 +24,8 @@ class ColumnPlan:
     respelled: dict[str, str] = field(default_factory=dict)
     note: str | None = None
     fault: str | None = None
+    missing: pa.Array | None = None
+    """In the place of the plan's."""
 
     def convert(self, cells: pa.Array) -> pa.Array:
         if self.kind in (pa.int64(), pa.float64()):
@@ -64,7 +66,9 @@ class Plan:
     def convert(self, table: pa.Table) -> pa.Table:
         cells = dict(zip(table.column_names, table.columns, strict=True))
         columns = [
-            column.convert(cleaned(cells[name], self.missing)) if name in cells else pa.nulls(len(table), column.kind)
+            column.convert(cleaned(cells[name], column.missing or self.missing))
+            if name in cells
+            else pa.nulls(len(table), column.kind)
             for name, column in self.columns.items()
         ]
         return pa.table(columns, schema=self.schema)

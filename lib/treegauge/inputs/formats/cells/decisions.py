@@ -79,7 +79,7 @@ def _column_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Hab
         lost = f"Column {name!r} has {total - figures:,} values that are not numbers, which were read as missing."
         return replace(plan, plain=False, note=lost) if figures < total else plan
     if name in reading.text or not total:
-        return ColumnPlan()
+        return ColumnPlan(missing=missing_words(reading, name))
     for kind, nested in (("object", OBJECT), ("array", ARRAY)):
         if column.counts[kind] == total:
             return ColumnPlan(nested)

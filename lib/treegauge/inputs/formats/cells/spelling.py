@@ -42,8 +42,9 @@ def cell_text(value: Any, reading: Reading) -> str | None:
     return value.isoformat(" ") if isinstance(value, datetime.datetime) else str(value)
 
 
-def missing_words(reading: Reading) -> pa.Array:
-    words = _MISSING if reading.missing is None else reading.missing
+def missing_words(reading: Reading, column: str = "") -> pa.Array:
+    levels = {level.strip(BLANKS) for level in reading.never_missing(column)}
+    words = [word for word in _MISSING if word not in levels] if reading.missing is None else reading.missing
     return pa.array(["", *(word.strip(BLANKS) for word in words)], pa.string())
 
 
