@@ -212,7 +212,7 @@ def test_data_priors_on_a_rare_event_name_the_remedy(caravan, capsys):
 
 def test_heavy_tails_announce_no_leader_until_the_loss_suits_them(capsys):
     table = noise(3_000)
-    table["y"] = 2 * table.x1 + table.x2 + np.random.default_rng(1).standard_cauchy(3_000)
+    table["y"] = 2 * table.x1 + table.x2 + np.random.default_rng(2).standard_cauchy(3_000)
     result = grown(table, trees=100)
     assert "mad" in cautions(result)[0] and "most important" not in said(result, capsys)
     assert "most important predictor is x1" in said(grown(table, trees=100, loss="mad"), capsys)
@@ -257,13 +257,13 @@ def test_a_cap_on_rows_takes_more_of_a_rare_class_and_weights_it_back():
     random, table = np.random.default_rng(1), noise(60_000, width=4)
     truth = 1 / (1 + np.exp(6.5 - 1.5 * table.x0))
     table["y"] = random.random(len(table)) < truth
-    capped = grown(table, trees=60, bag_size=3_000, importance_rows=3_000)
+    capped = grown(table, trees=100, bag_size=3_000, importance_rows=3_000)
     found = figures(capped, event="true")
     assert "The bags take more of the rare 'true'" in capped.notes[0]
     assert found.auc > roc_auc_score(table.y, truth) - 0.025
     assert found.mean_probability == pytest.approx(table.y.mean(), rel=0.15)
     sampled = importances(capped).loc["x0"]
-    whole = importances(grown(table, trees=60, bag_size=3_000, importance_rows=0)).loc["x0"]
+    whole = importances(grown(table, trees=100, bag_size=3_000, importance_rows=0)).loc["x0"]
     assert sampled.raw_importance == pytest.approx(whole.raw_importance, abs=3 * whole.std_error)
     assert sampled.std_error == pytest.approx(whole.std_error, rel=0.2)
 

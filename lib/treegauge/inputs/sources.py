@@ -19,8 +19,8 @@ from treegauge.inputs.formats.workbook import open_workbooks
 from treegauge.inputs.steadiness import is_steady_frame
 lazy from treegauge.settings.reading import Reading
 
-# What pandas calls an unnamed index when it stores one, and when it reads one back from text.
-_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")
+# What pandas calls an unnamed index when it stores one, and when it reads one back from text; then Dask and R.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*|__null_dask_index__|row\.?names|\.\.\.1")
 
 
 @dataclass(frozen=True)
