@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from treegauge.analyses.measures import curves, sorting
+from treegauge.analyses.measures import sorting
 
 
 @contextmanager
@@ -17,7 +17,7 @@ def in_many_buckets(per_bucket=60):
     with pytest.MonkeyPatch.context() as patch:
         for name, size in {"ON_DRIVER": 0, "PER_BUCKET": per_bucket, "PER_PACKING": 8 * per_bucket}.items():
             patch.setattr(sorting, name, size)
-        patch.setattr(curves, "POINTS_ON_DRIVER", 300)
+        patch.setattr("treegauge.analyses.measures.points.POINTS_ON_DRIVER", 300)
         yield
 
 

@@ -7,8 +7,6 @@ import pytest
 
 import treegauge
 from tests.analyses.gain_reference import check_curve, figures_of, in_many_buckets, rows_of, segments_of, tables_of
-from treegauge.errors import UserError
-from treegauge.settings import limits
 
 pytestmark = pytest.mark.usefixtures("spark")
 
@@ -85,10 +83,3 @@ def test_equal_rates_are_one_point_and_unequal_ones_two(unit):
     rows = counted({2: (1, 3), 10: (7, 21), 3: (9, 10), 4: (8, 10)})
     rows["w"] = np.where(rows.leaf == 2, 0.7, 0.1) * float(unit)
     assert list(rows_of(tables_of(gain(rows, weight="w"))["gain"], event="1").nodes) == ["3", "4", "2,10"]
-
-
-def test_a_row_key_is_no_node(monkeypatch):
-    monkeypatch.setattr(limits, "NODES", 5)
-    for options in ({}, {"score": "y"}):
-        with pytest.raises(UserError, match="too many nodes"):
-            gain(counted(dict.fromkeys(range(9), (1, 2))), **options)

@@ -19,7 +19,7 @@ _ABREAST = 256
 
 @inlined
 def _bisect(slots: np.ndarray, lasts: np.ndarray, scores: np.ndarray, tops: np.ndarray, longest: int) -> None:
-    """Many searches advance in lock step. One at a time, each turn would be a branch that no processor can foresee."""
+    """Many binary searches at once, without branches. A single search would mispredict half of its branches."""
     while longest > 1:
         half = longest >> 1
         for row in range(len(slots)):
@@ -73,7 +73,7 @@ def scatter(codes: np.ndarray, values: np.ndarray, starts: np.ndarray, into: np.
 
 @kernel
 def append_runs(values: np.ndarray, sizes: np.ndarray, ends: np.ndarray, into: np.ndarray) -> None:
-    """Add each run of one parcel to that of all parcels, and advance `ends`."""
+    """Add each run of one chunk to that of all chunks, and advance `ends`."""
     start = 0
     for run in range(len(sizes)):
         for column in range(len(values)):
@@ -86,11 +86,11 @@ def append_runs(values: np.ndarray, sizes: np.ndarray, ends: np.ndarray, into: n
 
 @kernel
 def merge_runs(
-    values: np.ndarray, starts: np.ndarray, tops: np.ndarray, at_top: np.ndarray, table: np.ndarray, points: np.ndarray
+    values: np.ndarray, starts: np.ndarray, tops: np.ndarray, at_top: np.ndarray, table: np.ndarray
 ) -> np.ndarray:
     """Fill the table (threshold, events, others) from ascending runs of scores, and weights if `values` has them.
 
-    Returns where each slot's thresholds start. `points`, unless empty, gets each entry's place in the table.
+    Returns where each slot's thresholds start.
     """
     scores, weighted, size = values[0], len(values) > 1, 0
     firsts = np.empty(len(tops) + 1, np.int64)
@@ -114,8 +114,6 @@ def merge_runs(
             weight = values[1, entry] if weighted else 1.0
             events += weight * is_event
             others += weight * (1 - is_event)
-            if len(points):
-                points[entry] = size
         if events + others > 0:
             table[0, size], table[1, size], table[2, size] = threshold, events, others
             size += 1
@@ -132,13 +130,12 @@ def _loss(probability: float) -> float:
 def trace(
     table: np.ndarray, starts: np.ndarray, above: np.ndarray, totals: np.ndarray, most_points: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For parts of curves: their shares of SUMS, and which thresholds a thinned curve keeps.
+    """For parts of curves: their shares of SUMS, and the step in which each threshold starts.
 
-    Fills the table's last two rows with the true and false positives. A thinned curve keeps its first threshold and
-    the first past each of some equal steps in x. The very last is the caller's to add.
+    A curve's cases are cut into `most_points` - 1 equal steps. Its first threshold has the step -1 to itself.
     """
     sums = np.zeros((len(above), len(SUMS)))
-    kept = np.zeros(starts[-1], np.bool_)
+    steps = np.empty(starts[-1], np.int64)
     for part in range(len(above)):
         hits, alarms = above[part, 0], above[part, 1]
         all_events, all_others = totals[part, 0], totals[part, 1]
@@ -163,15 +160,14 @@ def trace(
             brier += events * (1 - score) ** 2 + others * score**2
             hits += events
             alarms += others
-            table[3, point], table[4, point] = hits, alarms
             ks = max(ks, hits * per_event - alarms * per_other)
-            reached = min(int((hits + alarms) * steps_per_case), most_points - 2)
-            kept[point], step = reached > step, reached
+            steps[point] = step
+            step = min(int((hits + alarms) * steps_per_case), most_points - 2)
         for place, value in enumerate(
             (area, event_squares, other_squares, ks, top_decile, event_loss, other_loss, brier)
         ):
             sums[part, place] = value
-    return sums, kept
+    return sums, steps
 
 
 @kernel

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 
 class Entries(NamedTuple):
@@ -15,20 +16,25 @@ class Entries(NamedTuple):
     """Events × rows."""
     classes: np.ndarray
     weights: np.ndarray | None = None
-    nodes: np.ndarray | None = None
+    nodes: pa.ListArray | None = None
+    """The terminal nodes that each row stands for."""
     tally: Any = None
     """Whatever else is counted in the same scan. Tallies add up with `+`."""
 
 
 @dataclass(frozen=True)
 class Buckets:
-    """Slots in order of curve, then of falling score. A bucket is a range of them."""
+    """A slot is a range of one curve's scores, and a bucket is a range of slots.
+
+    The slots are in order of curve, then of falling score.
+    """
 
     events: np.ndarray
     """The class of each event."""
     first: np.ndarray
     """Each curve's first slot, and at the end the number of slots."""
     tops: np.ndarray
+    """Each slot's highest score."""
     bounds: np.ndarray
     """Each bucket's first slot, and at the end the number of slots."""
 
@@ -60,7 +66,7 @@ class Buckets:
         tops = np.full(first[-1], np.inf)
         tops[curve[cuts] + np.arange(len(cuts)) + 1] = score[cuts]
         slot = curve + np.searchsorted(cuts, np.arange(len(curve)), "right")
-        # Curves that the sample missed have some entries too.
+        # The added share allows for curves that the sample missed.
         sizes = np.bincount(slot[score != tops[slot]], minlength=len(tops)) + (len(curve) + 1) / (20 * len(tops))
         bucket = (np.cumsum(sizes) - sizes / 2) // per_bucket
         return cls(events, first, tops, np.r_[0, np.flatnonzero(np.diff(bucket)) + 1, len(tops)])

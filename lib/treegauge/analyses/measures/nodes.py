@@ -1,43 +1,28 @@
-"""Curves from terminal nodes, whose probabilities are their event rates in one set of rows or another."""
+"""Curves from terminal nodes. A case's probability is its node's event rate in one set of rows or another.
+
+Spark groups the rows by node, takes each node's rates from window sums, and groups the nodes by those rates, which are
+the thresholds.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from treegauge.analyses.measures import sorting
 from treegauge.analyses.measures.buckets import Entries
-from treegauge.analyses.measures.curves import Curves, check_size
+from treegauge.analyses.measures.curves import check_size, curve_tables
 from treegauge.analyses.measures.mistakes import Mistakes, Stakes
-from treegauge.analyses.measures.points import Names
-from treegauge.analyses.measures.scopes import Scopes, places, weights_of
-from treegauge.analyses.measures.scores import class_places, too_many_nodes
-from treegauge.inputs.classes import in_order
-from treegauge.settings import limits
+from treegauge.analyses.measures.scopes import CurveNames, Scopes, nodes_of, numbers, places, weights_of
+from treegauge.analyses.measures.scores import class_places
+from treegauge.inputs.sql import sql_string
 lazy from treegauge.analyses.job import Job, Tables
 lazy from treegauge.inputs.cases import Cases
 lazy from treegauge.settings.shared import Analysis
-
-_MOST_CELLS = 2_000_000
-_MOST_RATES = 20_000_000
-
-
-@dataclass(frozen=True)
-class Rates:
-    """The class probabilities that one validation gives to groups of rows: nodes, or under `kfold` nodes in folds."""
-
-    judges_test: bool
-    groups: np.ndarray
-    """Sorted: node * folds + fold."""
-    folds: tuple[str, ...]
-    probabilities: np.ndarray
-    """Events × groups."""
-    labels: np.ndarray | None
-    """Each group's likeliest class under equal priors, unless the validation is one that predicts nothing."""
 
 
 def node_tables(job: Job, frame: DataFrame, cases: Cases, settings: Analysis, stakes: Stakes | None = None) -> Tables:
@@ -48,101 +33,160 @@ def node_tables(job: Job, frame: DataFrame, cases: Cases, settings: Analysis, st
     The confusion matrix and its metrics come from `predicted`, a class's place, or else from equal priors.
     `stakes` are for `relative_cost`, and equal by default.
     """
-    has_test, has_folds = "is_test" in frame.columns, "fold" in frame.columns
-    validations = ("training", *["kfold"] * has_folds, *["test", "test_as_trained"] * has_test)
+    columns, classes = frame.columns, cases.classes
+    validations = ["training"]
+    if "fold" in columns:
+        validations += ["kfold"]
+    if "is_test" in columns:
+        validations += ["test", "test_as_trained"]
     check_size(cases, settings, len(validations), len(cases.events))
-    scopes, classes, stakes = (
-        Scopes(validations, cases.segments),
-        cases.classes,
-        stakes or Stakes.equal(len(cases.classes)),
-    )
-    keys = ["node", "response", *(name for name in ("is_test", "fold", "predicted") if name in frame.columns)]
-    frame = frame.select(*keys, *scopes.columns, *["weight"] * ("weight" in frame.columns))
-    per_row = len(cases.events) * (1 + len(scopes.segments)) * (1 + (has_folds or has_test))
+    scopes, stakes = Scopes(tuple(validations), cases.segments), stakes or Stakes.equal(len(classes))
+    keys = ["response", *scopes.columns, *(name for name in ("is_test", "fold", "predicted") if name in columns)]
+    # Choosing a node's class takes the rates of all the classes.
+    rated = cases.events if "predicted" in columns else classes
+    rated_places, event_places = class_places(cases, rated), [rated.index(event) for event in cases.events]
+    units = _Units.of(cases) if "weight" in columns else _Units()
 
-    # Rows that agree in everything become one. Only if even those are too many are the rows themselves ranked.
-    most = sorting.ON_DRIVER // per_row if scopes.segments else _MOST_CELLS
-    cells = _cells(frame, [*keys, *scopes.columns], cases, most)
-    data = cells if len(cells) * per_row <= sorting.ON_DRIVER else frame
-    if len(cells) > most and scopes.segments:
-        cells = _cells(frame, keys, cases, _MOST_CELLS)
-    nodes = in_order(cells["node"].unique().to_pylist())
-    if len(cells) > _MOST_CELLS or len(nodes) > limits.NODES:
-        raise too_many_nodes()
-    all_rates = _rates(cells, nodes, cases, validations)
+    def by_threshold(counts: DataFrame) -> DataFrame:
+        return _by_threshold(_rates(counts, validations, rated, units), keys, len(rated), units)
+
+    per_row = len(cases.events) * (1 + len(scopes.segments))
+    most = sorting.ON_DRIVER // (per_row * min(len(validations), 2))
+    if cases.rows_read <= most:
+        # One partition needs no shuffle, which would take longer than the work.
+        frame = frame.coalesce(1)
+    counts = frame.groupBy("node", *keys).agg(F.expr(f"{units.sum_sql} AS units")).where("units > 0")
+    # Most trees are small, and then this one query is all. If it meets its limit, the work is spread over tasks.
+    data: pa.Table | DataFrame = by_threshold(counts.limit(most + 1)).toArrow()
+    totals = _totals(data)
+    if _groups_counted(totals) > most:
+        data = by_threshold(counts)
+        totals = _totals(data)
+    folds = cases.folds if "fold" in columns else ()
+    overall = _overall_rates(totals, validations, folds, classes)[:, :, rated_places]
 
     def read(table: pa.Table) -> Entries:
-        node, is_test, judged = places(table["node"], nodes), _is_test(table), []
-        for place, rates in enumerate(all_rates):
-            rows = np.flatnonzero(is_test == rates.judges_test)
-            group = np.searchsorted(rates.groups, _groups(table, node, rates.folds)[rows])
-            predicted = np.full(len(rows), -1)
-            if rates.labels is not None:
-                predicted = table["predicted"].to_numpy()[rows] if "predicted" in keys else rates.labels[group]
-            judged.append((rows, np.full(len(rows), place), rates.probabilities[:, group], predicted))
-        rows, validation, scores, predicted = map(np.hstack, zip(*judged, strict=True))
-        table = table.take(rows)
+        validation = places(table["validation"], validations)
+        # A node without rows to estimate from takes the rates of all those rows.
+        usual = overall[validation, places(table["fold"], folds) if folds else 0].T
+        rates = numbers(table, [f"rate_{place}" for place in range(len(rated))])
+        rates = np.where(np.isnan(rates), usual, rates)
+        predicted = table["predicted"].to_numpy() if "predicted" in keys else _likeliest(rates, usual)
+        if "test" in validations:
+            predicted = np.where(validation == validations.index("test"), -1, predicted)
         scope, actual, weights = scopes.of(table, validation), places(table["response"], classes), weights_of(table)
         mistakes = Mistakes.count(
             scopes, len(classes), stakes, scope=scope, actual=actual, predicted=predicted, weights=weights
         )
-        return Entries(scope, np.ascontiguousarray(scores), actual, weights, node[rows], mistakes)
+        return Entries(scope, np.ascontiguousarray(rates[event_places]), actual, weights, nodes_of(table), mistakes)
 
     ranking = sorting.Ranking(read, class_places(cases, cases.events), len(scopes), per_row)
-    rows = len(data) if isinstance(data, pa.Table) else cases.rows_used
-    return Curves(job, cases, settings, Names(scopes, cases.events, nodes)).tables(data, rows, ranking)
+    rows = sum(totals["groups"].to_pylist())
+    return curve_tables(job, cases, settings, CurveNames(scopes, cases.events), data, rows, ranking)
 
 
-def _cells(frame: DataFrame, keys: list[str], cases: Cases, most: int) -> pa.Table:
-    """Up to `most` + 1 groups with their `weight`, and with that as `exact`, in some unit and without rounding."""
-    exact, weight = "count(1)", "CAST(exact AS DOUBLE)"
-    if "weight" in frame.columns:
-        # As decimals, 0.1 + 0.2 is 0.3 in any order, so rates that are equal come out equal.
+@dataclass(frozen=True)
+class _Units:
+    """SQL that counts cases in whole units, so that equal rates come out equal whatever the order of the sums.
+
+    Without weights a unit is a row. With them it is a power of ten, about 10⁻³⁶ of the total weight.
+    """
+
+    sum_sql: str = "count(1)"
+    exponent: int | None = None
+
+    @classmethod
+    def of(cls, cases: Cases) -> _Units:
         digits = math.floor(math.log10(sum(count.weight for count in cases.counts.values()))) + 2
         shift = 0 if 0 <= digits <= 25 else max(min(-digits, 300), -300)
-        exact = f"sum(CAST(weight * 1e{shift}D AS DECIMAL(38, {min(37 - digits - shift, 37)})))"
-        weight += f" / 1e{shift}D"
-    groups = frame.groupBy(*keys).agg(F.expr(f"{exact} AS exact"))
-    return groups.selectExpr("*", f"{weight} AS weight").where("weight > 0").limit(most + 1).toArrow()
+        scale = min(37 - digits - shift, 37)
+        total = f"sum(CAST(weight * 1e{shift}D AS DECIMAL(38, {scale})))"
+        return cls(f"CAST(translate(format_number({total}, {scale}), '.,', '') AS DECIMAL(38, 0))", -scale - shift)
+
+    def weight_sql(self, units: str) -> str:
+        return f"CAST({units} AS DOUBLE)" if self.exponent is None else _shifted(units, self.exponent, "DOUBLE")
+
+    def rate_sql(self, part: str, whole: str) -> str:
+        if self.exponent is None:
+            return f"try_divide({part}, {whole})"
+        # Spark keeps only 6 decimals of such a quotient, so the divisor is made 10¹⁹ times smaller first.
+        quotient = f"try_divide({part}, {_shifted(whole, -19, 'DECIMAL(38, 19)')})"
+        return _shifted(f"CAST({quotient} AS DECIMAL(38, 6))", -19, "DOUBLE")
 
 
-def _is_test(table: pa.Table) -> np.ndarray:
-    return table["is_test"].to_numpy() if "is_test" in table.column_names else np.zeros(len(table), bool)
+def _shifted(decimal: str, exponent: int, kind: str) -> str:
+    """The decimal × 10 ^ exponent. It goes by way of text, since Spark rounds a product of long decimals."""
+    return f"CAST(concat(CAST({decimal} AS STRING), 'E{exponent}') AS {kind})"
 
 
-def _groups(table: pa.Table, node: np.ndarray, folds: tuple[str, ...]) -> np.ndarray:
-    return node.astype(np.int64) * len(folds) + places(table["fold"], folds) if folds else node
+def _rates(counts: DataFrame, validations: Sequence[str], rated: Sequence[str], units: _Units) -> DataFrame:
+    """Each row once for each `validation` that judges it, with its node's `rate_0`... for the rated classes."""
+    has_test, has_folds = "test" in validations, "kfold" in validations
+    judged_by = "array('training', 'kfold')" if has_folds else "array('training')"
+    if has_test:
+        judged_by = f"IF(is_test, array('test', 'test_as_trained'), {judged_by})"
+    training = "NOT is_test" if has_test else "true"
+
+    kinds = {"cases": "true"} | {
+        f"class_{place}": f"response = {sql_string(label)}" for place, label in enumerate(rated)
+    }
+    sums, basis = [], []
+    for name, kind in kinds.items():
+        in_training = f"sum(IF({training} AND {kind}, units, 0))"
+        sums.append(f"{in_training} OVER (PARTITION BY node) AS training_{name}")
+        chosen = f"training_{name}"
+        if has_folds:
+            sums.append(f"{in_training} OVER (PARTITION BY node, fold) AS fold_{name}")
+            chosen = f"IF(validation = 'kfold', training_{name} - fold_{name}, {chosen})"
+        if has_test:
+            sums.append(f"sum(IF(is_test AND {kind}, units, 0)) OVER (PARTITION BY node) AS test_{name}")
+            chosen = f"IF(validation = 'test', test_{name}, {chosen})"
+        basis.append(chosen)
+    cases, *by_class = basis
+    rates = [f"{units.rate_sql(events, cases)} AS rate_{place}" for place, events in enumerate(by_class)]
+    return counts.selectExpr("*", *sums).selectExpr("*", f"explode({judged_by}) AS validation").selectExpr("*", *rates)
 
 
-def _rates(cells: pa.Table, nodes: tuple[str, ...], cases: Cases, validations: tuple[str, ...]) -> list[Rates]:
-    node, actual, is_test = places(cells["node"], nodes), places(cells["response"], cases.classes), _is_test(cells)
-    exact = cells["exact"]
-    if pa.types.is_decimal(exact.type):
-        # Python's integers divide with a single rounding.
-        digits = pa.chunked_array([chunk.view(pa.decimal128(38, 0)) for chunk in exact.chunks])
-        exact = np.array(list(map(int, pc.cast(digits, pa.string()).to_pylist())), object)
-    exact, events = np.asarray(exact), class_places(cases, cases.events)
+def _by_threshold(rates: DataFrame, keys: Sequence[str], rated: int, units: _Units) -> DataFrame:
+    """Nodes with equal rates become one row. `groups` is the number of rows of counts that went into it."""
+    thresholds = [f"rate_{place}" for place in range(rated)]
+    sums = ["sum(units) AS units", f"{units.weight_sql('sum(units)')} AS weight", "count(1) AS groups"]
+    return rates.groupBy("validation", *keys, *thresholds).agg(*map(F.expr, [*sums, "collect_list(node) AS nodes"]))
 
-    def summed(groups: np.ndarray, count: int, rows: np.ndarray) -> np.ndarray:
-        if count * len(cases.classes) > _MOST_RATES:
-            raise too_many_nodes()
-        sums = np.zeros((count, len(cases.classes)), exact.dtype)
-        np.add.at(sums, (groups, actual[rows]), exact[rows])
-        return sums
 
-    def rates(validation: str) -> Rates:
-        rows = is_test == (validation == "test")
-        sums, groups = summed(node[rows], len(nodes), rows), np.arange(len(nodes))
-        folds = cases.folds if validation == "kfold" else ()
-        totals = np.broadcast_to(sums.sum(axis=0), sums.shape)
-        if folds:
-            groups, group = np.unique(_groups(cells, node, folds)[rows], return_inverse=True)
-            in_folds = summed(groups[group] % len(folds), len(folds), rows)
-            sums = sums[groups // len(folds)] - summed(group, len(groups), rows)
-            totals = totals[0] - in_folds[groups % len(folds)]
-        sums = np.where(sums.sum(axis=1, keepdims=True) > 0, sums, totals)
-        probabilities = (sums[:, events] / np.maximum(sums.sum(axis=1, keepdims=True), 1)).astype(float).T
-        labels = None if validation == "test" else (sums / np.maximum(totals, 1)).astype(float).argmax(axis=1)
-        return Rates(validation.startswith("test"), groups, folds, probabilities, labels)
+def _totals(data: pa.Table | DataFrame) -> pa.Table:
+    """`units` and `groups` by validation, class and any fold."""
+    names = data.column_names if isinstance(data, pa.Table) else data.columns
+    keys = [name for name in ("validation", "fold", "response") if name in names]
+    if isinstance(data, pa.Table):
+        sums = data.group_by(keys).aggregate([("units", "sum"), ("groups", "sum")])
+        return sums.rename_columns({"units_sum": "units", "groups_sum": "groups"})
+    return data.groupBy(*keys).agg(F.expr("sum(units) AS units"), F.expr("sum(groups) AS groups")).toArrow()
 
-    return [rates(validation) for validation in validations]
+
+def _groups_counted(totals: pa.Table) -> int:
+    """Each row of counts is judged by exactly one of these two validations."""
+    return sum(row["groups"] for row in totals.to_pylist() if row["validation"] in ("training", "test"))
+
+
+def _overall_rates(
+    totals: pa.Table, validations: Sequence[str], folds: Sequence[str], classes: Sequence[str]
+) -> np.ndarray:
+    """Validations × folds × classes: the share of each class among the rows from which the validation estimates."""
+    # Python's integers add without rounding, and divide with a single one.
+    sums = np.zeros((len(validations), max(len(folds), 1), len(classes)), object)
+    fold = places(totals["fold"], folds) if folds else 0
+    where = (places(totals["validation"], validations), fold, places(totals["response"], classes))
+    np.add.at(sums, where, np.array([int(units) for units in totals["units"].to_pylist()], object))
+    basis = np.empty_like(sums)
+    for place, validation in enumerate(validations):
+        basis[place] = sums[place if validation == "test" else 0].sum(axis=0)
+        if validation == "kfold":
+            basis[place] -= sums[place]
+    return (basis / np.maximum(basis.sum(axis=2, keepdims=True), 1)).astype(float)
+
+
+def _likeliest(rates: np.ndarray, overall: np.ndarray) -> np.ndarray:
+    """Under equal priors, the class with the highest lift. The first wins a tie, whatever the rounding."""
+    lifts = np.divide(rates, overall, out=np.zeros_like(rates), where=overall > 0)
+    return (lifts >= lifts.max(axis=0) * (1 - 1e-14)).argmax(axis=0)

@@ -1,124 +1,152 @@
-"""The rows of `gain`: thresholds, thinned where a curve has too many, with every rate."""
+"""Turns the buckets' thresholds into points, and hands them to Spark for the `gain` table.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+A curve with too many thresholds is thinned. Its cases are cut into equal steps, and all the thresholds that start in
+one step become one point. A bucket merges those that it holds, and Spark merges the rest.
+"""
+
+import math
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
-from treegauge.analyses.measures.scopes import Scopes, labelled_table
+from treegauge.analyses.measures.gain_table import gain_table
+from treegauge.analyses.measures.scopes import CurveNames, labelled_table
+from treegauge.analyses.measures.thresholds import Thresholds
+from treegauge.inputs.staging.scratch import fresh_name
+from treegauge.results.schemas import SCHEMAS
+from treegauge.session import frame_from_arrow, spark_schema
+from treegauge.storage import Place
+from treegauge.tasks import generate, mapped
+
+# The most points, with the nodes that they list, for the driver or for one task.
+POINTS_ON_DRIVER = 1_000_000
+_NUMBER = r"^\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*$"
 
 
-@dataclass(frozen=True)
-class Points:
+class Points(NamedTuple):
+    """One bucket's points."""
+
+    rows: pa.Table | Place
+    """`curve`, `step`, `threshold`, `events`, `others` and perhaps `nodes`; or the file that holds them."""
+    schema: pa.Schema
     curves: np.ndarray
-    table: np.ndarray
-    """Rows of thresholds, events, others, true positives and false positives."""
-    kept: np.ndarray
-    """Whether each stays if its curve is thinned."""
-    nodes: np.ndarray | None
-    """2 × pairs: the place of a point, and a node that it covers."""
+    thresholds: np.ndarray
+    """How many each of those curves has in this bucket, before thinning."""
+    count: int
+    listed_nodes: int
+    has_text_nodes: bool
 
-    def __len__(self) -> int:
-        return len(self.curves)
-
-    def merged(self, ends: np.ndarray, start: int = 0) -> Points:
-        """The points at some places, each covering those since the one before it."""
-        stop = ends[-1] + 1 if len(ends) else 0
-        table = self.table[:, ends]
-        if len(ends) < stop - start:
-            for row in (1, 2):
-                table[row] = np.add.reduceat(self.table[row, :stop], np.r_[start, ends[:-1] + 1])
-        nodes = self.nodes
-        if nodes is not None:
-            point, node = nodes[:, (nodes[0] >= start) & (nodes[0] < stop)]
-            nodes = np.stack(np.divmod(np.unique(np.searchsorted(ends, point) << 32 | node), 1 << 32))
-        return Points(self.curves[ends], table, self.kept[ends], nodes)
-
-    def tail(self) -> Points:
-        """What follows the last kept point, as one point or none."""
-        start = np.flatnonzero(np.r_[True, self.kept])[-1]
-        return self.merged(np.arange(start, len(self))[-1:], start)
-
-    def __add__(self, later: Points) -> Points:
-        nodes = None
-        if self.nodes is not None and later.nodes is not None:
-            nodes = np.hstack([self.nodes, later.nodes + np.array([[len(self)], [0]])])
-        return Points(
-            np.r_[self.curves, later.curves], np.hstack([self.table, later.table]), np.r_[self.kept, later.kept], nodes
-        )
+    def read(self) -> pa.Table:
+        return pickle.loads(self.rows.read_bytes()) if isinstance(self.rows, Place) else self.rows
 
 
-class Joining(NamedTuple):
-    """What a bucket must know of the others to write its points."""
-
-    curves: np.ndarray
-    totals: np.ndarray
-    thinned: np.ndarray
-    points_before: int
-    """Of its first curve."""
-    carried: Points | None
-    """That curve's thresholds in earlier buckets that no point covers yet."""
-
-
-@dataclass(frozen=True)
-class Names:
-    scopes: Scopes
-    events: Sequence[str]
-    nodes: Sequence[str] = ()
-
-    def of(self, curves: np.ndarray) -> dict[str, pa.Array]:
-        scope, event = np.divmod(curves, len(self.events))
-        return self.scopes.labels(scope) | {"event": pa.array(self.events, pa.string()).take(event)}
-
-
-def gain_rows(points: Points, joining: Joining, names: Names) -> pa.Table:
-    points = points if joining.carried is None else joining.carried + points
-    part = np.searchsorted(joining.curves, points.curves)
-    ends = np.flatnonzero(points.kept | ~joining.thinned[part])
-    points, part = points.merged(ends), part[ends]
-    threshold, events, others, hits, alarms = points.table
-    all_events, all_others = joining.totals[part].T
-    # Sums of fractional weights differ in their last digits, and yet a curve must end at exactly 100.
-    for found, total in ((hits, all_events), (alarms, all_others)):
-        np.copyto(found, total, where=found > total * (1 - 1e-12))
-    number = np.arange(len(part)) - np.searchsorted(part, part) + 1 + np.where(part == 0, joining.points_before, 0)
-    labels = names.of(points.curves)
-    if points.nodes is not None:
-        point, node = points.nodes
-        starts = pa.array(np.searchsorted(point, np.arange(len(points) + 1)), pa.int32())
-        labels["nodes"] = pc.binary_join(pa.ListArray.from_arrays(starts, pa.array(names.nodes).take(node)), ",")
-    with np.errstate(all="ignore"):
-        figures = {
-            "point_number": number,
-            "threshold": threshold,
-            "true_positives": hits,
-            "false_negatives": all_events - hits,
-            "false_positives": alarms,
-            "true_negatives": all_others - alarms,
-            "data_pct": 100 * ((events + others) / (all_events + all_others)),
-            "false_positive_pct": 100 * (alarms / all_others),
-            **rates(events + others, events, hits + alarms, hits, all_events + all_others, all_events),
-        }
-    return labelled_table("gain", labels, figures)
-
-
-def rates(
-    cases: np.ndarray,
-    events: np.ndarray,
-    cum_cases: np.ndarray,
-    cum_events: np.ndarray,
-    all_cases: np.ndarray,
-    all_events: np.ndarray,
-) -> dict[str, np.ndarray]:
-    """The columns that points and quantiles share."""
-    return {
-        "cases": cases,
-        "events": events,
-        "cum_data_pct": 100 * (cum_cases / all_cases),
-        "gain_pct": 100 * (cum_events / all_events),
-        "lift": (events / cases) / (all_events / all_cases),
-        "cum_lift": (cum_events / cum_cases) / (all_events / all_cases),
+def bucket_points(bucket: Thresholds, steps: np.ndarray, most_points: int, folder: Place | None) -> Points:
+    """`steps` gives the step in which each threshold starts. With a `folder`, the rows are written there."""
+    sizes = np.diff(bucket.starts)
+    # If a curve has few thresholds here, only the other buckets can tell whether it is to be thinned.
+    opens_point = np.repeat(sizes <= most_points, sizes)
+    opens_point[1:] |= steps[1:] != steps[:-1]
+    opens_point[bucket.starts[:-1]] = True
+    firsts = np.flatnonzero(opens_point)
+    threshold, events, others = bucket.table[:, : len(steps)]
+    columns = {
+        "curve": bucket.curves[np.searchsorted(bucket.starts, firsts, "right") - 1].astype(np.int32),
+        "step": steps[firsts],
+        "threshold": threshold[np.r_[firsts, len(steps)][1:] - 1],
+        "events": np.add.reduceat(events, firsts),
+        "others": np.add.reduceat(others, firsts),
     }
+    listed_nodes, has_text_nodes = 0, False
+    if bucket.nodes is not None:
+        point = np.searchsorted(firsts, bucket.nodes["place"].to_numpy(), "right") - 1
+        pairs = pa.table({"point": point, "node": bucket.nodes["node"]}).group_by(["point", "node"]).aggregate([])
+        pairs = pairs.sort_by("point")
+        offsets = np.searchsorted(pairs["point"].to_numpy(), np.arange(len(firsts) + 1))
+        columns["nodes"] = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pairs["node"].combine_chunks())
+        listed_nodes = len(pairs)
+        has_text_nodes = not pc.all(pc.match_substring_regex(pairs["node"], _NUMBER), min_count=0).as_py()
+    rows = pa.table(columns)
+    if folder is None:
+        return Points(rows, rows.schema, bucket.curves, sizes, len(rows), listed_nodes, has_text_nodes)
+    file = folder / fresh_name("points")
+    file.write_bytes(pickle.dumps(rows, 5))
+    return Points(file, rows.schema, bucket.curves, sizes, len(rows), listed_nodes, has_text_nodes)
+
+
+def gain_rows(
+    spark: SparkSession, buckets: Sequence[Points], names: CurveNames, most_points: int
+) -> pa.Table | DataFrame:
+    """The `gain` table, which is on the driver if it is small."""
+    thresholds = np.zeros(len(names), np.int64)
+    for bucket in buckets:
+        thresholds[bucket.curves] += bucket.thresholds
+    if not thresholds.any():
+        return SCHEMAS["gain"].empty_table()
+    is_thinned, lengths = thresholds > most_points, np.minimum(thresholds, most_points)
+    listed_nodes, has_nodes = sum(bucket.listed_nodes for bucket in buckets), "nodes" in buckets[0].schema.names
+    tasks = math.ceil((sum(bucket.count for bucket in buckets) + listed_nodes) / POINTS_ON_DRIVER)
+    by_bucket = lengths.max() > POINTS_ON_DRIVER
+
+    points = _frame(spark, buckets, is_thinned, tasks)
+    if tasks == 1:
+        # One partition needs no shuffle, which would take longer than the work.
+        points = points.coalesce(1)
+    elif not by_bucket:
+        points = points.repartition(tasks, "curve")
+    if len(buckets) > 1 and is_thinned.any():
+        points = _merged_by_step(points, has_nodes=has_nodes)
+    if has_nodes:
+        points = _with_nodes_listed(points, as_text=any(bucket.has_text_nodes for bucket in buckets))
+    gain = gain_table(points, by_bucket=by_bucket)
+
+    def labelled(rows: pa.Table) -> pa.Table:
+        columns = dict(zip(rows.column_names, rows.columns, strict=True))
+        return labelled_table("gain", names.of(rows["curve"].to_numpy()) | columns, {})
+
+    def labelled_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield from labelled(pa.table(batch)).to_batches()
+
+    if lengths.sum() + listed_nodes <= POINTS_ON_DRIVER:
+        return labelled(gain.toArrow().sort_by([("curve", "ascending"), ("point_number", "ascending")]))
+    return mapped(gain, labelled_batches, spark_schema(SCHEMAS["gain"]))
+
+
+def _frame(spark: SparkSession, buckets: Sequence[Points], is_thinned: np.ndarray, tasks: int) -> DataFrame:
+    def rows(number: int) -> pa.Table:
+        table = buckets[number].read()
+        # In a curve that is not thinned, each point has a step to itself.
+        own_steps = (number << 32) + np.arange(len(table))
+        steps = np.where(is_thinned[table["curve"].to_numpy()], table["step"].to_numpy(), own_steps)
+        table = table.set_column(table.schema.get_field_index("step"), "step", pa.array(steps))
+        return table.append_column("bucket", pa.array(np.full(len(table), number, np.int32)))
+
+    numbers = range(len(buckets))
+    if tasks == 1 or isinstance(buckets[0].rows, pa.Table):
+        return frame_from_arrow(spark, pa.concat_tables(map(rows, numbers)).combine_chunks())
+    return generate(
+        spark,
+        lambda share: (batch for number in share for batch in rows(number).to_batches(max_chunksize=65_536)),
+        [numbers[task::tasks] for task in range(min(tasks, len(buckets)))],
+        spark_schema(buckets[0].schema.append(pa.field("bucket", pa.int32()))),
+    )
+
+
+def _merged_by_step(points: DataFrame, *, has_nodes: bool) -> DataFrame:
+    merged = ["min(threshold) AS threshold", "sum(events) AS events", "sum(others) AS others", "max(bucket) AS bucket"]
+    if has_nodes:
+        merged.append("array_distinct(flatten(collect_list(nodes))) AS nodes")
+    return points.groupBy("curve", "step").agg(*map(F.expr, merged))
+
+
+def _with_nodes_listed(points: DataFrame, *, as_text: bool) -> DataFrame:
+    """In order of value if all nodes are numbers. The decimal tells apart long integers that are equal as doubles."""
+    keyed = "transform(nodes, node -> struct(try_cast(node AS DOUBLE), try_cast(node AS DECIMAL(38, 0)), node AS node))"
+    in_order = "sort_array(nodes)" if as_text else f"sort_array({keyed}).node"
+    return points.withColumn("nodes", F.expr(f"array_join({in_order}, ',')"))

@@ -8,10 +8,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from treegauge.analyses.measures.buckets import Entries
-from treegauge.analyses.measures.parcels import Thresholds
 from treegauge.analyses.measures.scopes import Scopes, labelled_table, numbers, weights_of
 from treegauge.analyses.measures.scores import validation_places
 from treegauge.analyses.measures.sorting import Ranking, sort_curves
+from treegauge.analyses.measures.thresholds import Thresholds
 from treegauge.kernels.ranking import slice_up
 lazy from treegauge.analyses.job import Tables
 lazy from treegauge.inputs.cases import Cases
@@ -21,7 +21,7 @@ LARGEST_PCT = np.array([1, 2, 2.5, 3, 4, 5, 7.5, 10, 15])
 
 @dataclass(frozen=True)
 class Errors:
-    """By scope. The response's spread is summed about each part's own mean, so that its size costs no digits."""
+    """Sums by scope. Squares are taken about each part's own mean, so that a large response loses no precision."""
 
     cases: np.ndarray
     mean: np.ndarray
@@ -80,7 +80,9 @@ def regression_tables(frame: DataFrame, cases: Cases, validations: Sequence[str]
     """The frame is as for `score_tables`, with `prediction`. The sizes of the residuals are sorted as scores are."""
     scopes, weighted = Scopes(tuple(validations), cases.segments), "weight" in frame.columns
     origin = min(max(0.0, cases.response_range[0]), cases.response_range[1]) if cases.response_range else 0.0
-    optional = [*["weight"] * weighted, *["validation"] * (len(validations) > 1)]
+    optional = ["weight"] if weighted else []
+    if len(validations) > 1:
+        optional.append("validation")
 
     def read(table: pa.Table) -> Entries:
         (y, predicted), weights = numbers(table, ["response", "prediction"]), weights_of(table)

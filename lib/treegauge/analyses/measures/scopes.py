@@ -30,6 +30,10 @@ def weights_of(table: pa.Table) -> np.ndarray | None:
     return numbers(table, ["weight"])[0] if "weight" in table.column_names else None
 
 
+def nodes_of(table: pa.Table) -> pa.ListArray | None:
+    return table["nodes"].combine_chunks() if "nodes" in table.column_names else None
+
+
 @dataclass(frozen=True)
 class Scopes:
     """A scope's number is validation * `per_validation` + segment. Segment 0 is all cases."""
@@ -94,6 +98,21 @@ class Scopes:
     @property
     def _segment_labels(self) -> list[tuple[str | None, str | None]]:
         return [(None, None), *((column, value) for column, values in self.segments.items() for value in values)]
+
+
+@dataclass(frozen=True)
+class CurveNames:
+    """A curve's number is scope * events + event."""
+
+    scopes: Scopes
+    events: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.scopes) * len(self.events)
+
+    def of(self, curves: np.ndarray) -> dict[str, pa.Array]:
+        scope, event = np.divmod(curves, len(self.events))
+        return self.scopes.labels(scope) | {"event": pa.array(self.events, pa.string()).take(event)}
 
 
 def labelled_table(name: str, labels: Mapping[str, pa.Array], figures: Mapping[str, np.ndarray]) -> pa.Table:

@@ -7,14 +7,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from treegauge.analyses.measures.buckets import Entries
-from treegauge.analyses.measures.curves import Curves
+from treegauge.analyses.measures.curves import curve_tables
 from treegauge.analyses.measures.mistakes import Mistakes, Stakes
-from treegauge.analyses.measures.points import Names
-from treegauge.analyses.measures.scopes import Scopes, numbers, places, weights_of
-from treegauge.analyses.measures.sorting import Ranking, is_small
-from treegauge.errors import UserError
-from treegauge.inputs.classes import in_order
-from treegauge.settings import limits
+from treegauge.analyses.measures.scopes import CurveNames, Scopes, nodes_of, numbers, places, weights_of
+from treegauge.analyses.measures.sorting import Ranking
 lazy from treegauge.analyses.job import Job, Tables
 lazy from treegauge.inputs.cases import Cases
 lazy from treegauge.settings.shared import Analysis
@@ -38,9 +34,13 @@ def score_tables(
     """
     scopes, classes, columns = Scopes(tuple(validations), cases.segments), cases.classes, list(scores.values())
     fold_slicing = None if fold is None else 1 + cases.segment_columns.index(fold)
-    optional = ["weight", "predicted", "node", *(["validation"] if len(validations) > 1 else [])]
-    frame = frame.select("response", *scopes.columns, *columns, *(name for name in optional if name in frame.columns))
-    nodes: Sequence[str] = ()
+    present = frame.columns
+    optional = [name for name in ("weight", "predicted") if name in present]
+    if len(validations) > 1:
+        optional.append("validation")
+    if "node" in present:
+        optional.append("array(node) AS nodes")
+    frame = frame.selectExpr("response", *scopes.columns, *columns, *optional)
 
     def read(table: pa.Table) -> Entries:
         scope = scopes.of(table, validation_places(table))
@@ -52,14 +52,10 @@ def score_tables(
             mistakes = Mistakes.count(
                 scopes, len(classes), stakes, scope=scope, actual=actual, predicted=predicted, weights=weights
             )
-        node = places(table["node"], nodes) if nodes else None
-        return Entries(scope, numbers(table, columns), actual, weights, node, mistakes)
+        return Entries(scope, numbers(table, columns), actual, weights, nodes_of(table), mistakes)
 
     ranking = Ranking(read, class_places(cases, scores), len(scopes), len(scores) * (1 + len(scopes.segments)))
-    data = frame.toArrow() if is_small(ranking, cases.rows_used) else frame
-    if "node" in frame.columns:
-        nodes = _nodes(data)
-    return Curves(job, cases, settings, Names(scopes, list(scores), nodes)).tables(data, cases.rows_used, ranking)
+    return curve_tables(job, cases, settings, CurveNames(scopes, list(scores)), frame, cases.rows_used, ranking)
 
 
 def validation_places(table: pa.Table) -> np.ndarray:
@@ -68,19 +64,3 @@ def validation_places(table: pa.Table) -> np.ndarray:
 
 def class_places(cases: Cases, events: Sequence[str] | Mapping[str, str]) -> np.ndarray:
     return np.array([cases.classes.index(event) for event in events], np.int32)
-
-
-def _nodes(data: DataFrame | pa.Table) -> tuple[str, ...]:
-    if not isinstance(data, pa.Table):
-        data = data.select("node").distinct().limit(limits.NODES + 1).toArrow()
-    nodes = data["node"].unique()
-    if len(nodes) > limits.NODES:
-        raise too_many_nodes()
-    return in_order(nodes.to_pylist())
-
-
-def too_many_nodes() -> UserError:
-    return UserError(
-        f"There are too many nodes: the limit is {limits.NODES:,}, and fewer with many classes and folds. "
-        "Give --node the column of terminal nodes, or rank by --score alone."
-    )

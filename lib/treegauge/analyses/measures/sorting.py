@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from treegauge.analyses.measures.buckets import Buckets, Entries
-from treegauge.analyses.measures.parcels import Thresholds, pack, unpack
+from treegauge.analyses.measures.thresholds import Thresholds, pack, unpack
 from treegauge.session import arrow_batches, cores
 from treegauge.tasks import each_partition, gathered, mapped
 
@@ -58,17 +58,17 @@ def sort_curves[Answer](
     tasks = min(len(buckets), max(math.ceil(size / PER_TASK), 2 * cores(data.sparkSession)))
 
     def receive(batches: Iterator[pa.RecordBatch]) -> dict[int, Any]:
-        parcels = defaultdict(list)
+        chunks = defaultdict(list)
         for batch in batches:
-            for bucket, parcel in zip(batch["bucket"].to_pylist(), batch["parcel"], strict=True):
-                parcels[bucket].append(pickle.loads(parcel.as_buffer()))
-        tallies = parcels.pop(_TALLY, None)
-        answers = {bucket: finish(unpack(parcels.pop(bucket), buckets, bucket)) for bucket in list(parcels)}
+            for bucket, chunk in zip(batch["bucket"].to_pylist(), batch["chunk"], strict=True):
+                chunks[bucket].append(pickle.loads(chunk.as_buffer()))
+        tallies = chunks.pop(_TALLY, None)
+        answers = {bucket: finish(unpack(chunks.pop(bucket), buckets, bucket)) for bucket in list(chunks)}
         return answers | ({_TALLY: sum(tallies[1:], tallies[0])} if tallies else {})
 
-    # Each packing sends every bucket a parcel, so with many buckets it takes more rows.
+    # Every bucket gets a chunk each time rows are packed. With many buckets, more rows keep the chunks large.
     at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
-    sent = mapped(data, lambda part: _send(gathered(part, rows=at_once), ranking, buckets), "bucket int, parcel binary")
+    sent = mapped(data, lambda part: _send(gathered(part, rows=at_once), ranking, buckets), "bucket int, chunk binary")
     with arrow_batches(data.sparkSession, len(data.columns)):
         by_task = each_partition(sent.repartitionById(tasks, "bucket"), receive)
     answers = {bucket: answer for answers in by_task for bucket, answer in answers.items()}
@@ -81,19 +81,19 @@ def sort_curves[Answer](
 def _buckets(data: DataFrame, rows: int, ranking: Ranking, per_bucket: int) -> Buckets:
     wanted = max(100 * rows / per_bucket, min(10_000, 200_000 / ranking.entries_per_row))
     fraction = min(wanted / rows, 1.0)
-    sample = ranking.read(data.sample(fraction=fraction, seed=0).toArrow())
+    sample = ranking.read(data.drop("nodes").sample(fraction=fraction, seed=0).toArrow())
     return Buckets.from_sample(ranking.events, ranking.curves, sample, math.ceil(per_bucket * fraction))
 
 
 def _send(tables: Iterable[pa.Table], ranking: Ranking, buckets: Buckets) -> Iterator[pa.RecordBatch]:
-    def parcels(numbered: Iterable[tuple[int, Any]]) -> pa.RecordBatch:
-        numbers, pickled = zip(*((number, pickle.dumps(parcel, 5)) for number, parcel in numbered), strict=True)
-        return pa.record_batch([pa.array(numbers, pa.int32()), pa.array(pickled, pa.binary())], ["bucket", "parcel"])
+    def chunks(numbered: Iterable[tuple[int, Any]]) -> pa.RecordBatch:
+        numbers, pickled = zip(*((number, pickle.dumps(chunk, 5)) for number, chunk in numbered), strict=True)
+        return pa.record_batch([pa.array(numbers, pa.int32()), pa.array(pickled, pa.binary())], ["bucket", "chunk"])
 
     tally = None
     for table in tables:
         entries = ranking.read(table)
         tally = entries.tally if tally is None else tally + entries.tally
-        yield parcels(enumerate(pack(entries, buckets)))
+        yield chunks(enumerate(pack(entries, buckets)))
     if tally is not None:
-        yield parcels([(_TALLY, tally)])
+        yield chunks([(_TALLY, tally)])

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from treegauge.analyses.measures.points import Names, rates
-from treegauge.analyses.measures.scopes import labelled_table
+from treegauge.analyses.measures.scopes import CurveNames, labelled_table
 from treegauge.kernels.ranking import SUMS
 
 _Z_95 = 1.959963984540054
@@ -30,7 +29,7 @@ class Parts(NamedTuple):
 class Summaries:
     """Every curve of every scope, including those without cases."""
 
-    names: Names
+    names: CurveNames
     events: np.ndarray
     others: np.ndarray
     sums: dict[str, np.ndarray]
@@ -39,8 +38,8 @@ class Summaries:
     """1 where the event's scores are probabilities, else NaN."""
 
     @classmethod
-    def of(cls, buckets: Sequence[Parts], names: Names) -> Summaries:
-        count, ks = len(names.scopes) * len(names.events), SUMS.index("ks")
+    def of(cls, buckets: Sequence[Parts], names: CurveNames) -> Summaries:
+        count, ks = len(names), SUMS.index("ks")
         own, sums = np.zeros((count, 2)), np.zeros((count, len(SUMS)))
         slices = np.zeros((count, *buckets[0].slices.shape[1:]))
         slices[..., 0], probabilities = -np.inf, np.ones(len(names.events))
@@ -87,12 +86,17 @@ class Summaries:
         curves, count = np.flatnonzero(self.cases), self.slices.shape[1]
         threshold, events, scores = self.slices[curves].transpose(2, 0, 1)
         number, cases, found = np.arange(1, count + 1), self.cases[curves, None], events.cumsum(axis=1)
+        all_events = found[:, -1:]
         figures = {
             "quantile_number": number,
             "threshold": threshold,
+            "cases": cases / count,
+            "events": events,
             "mean_probability": self.probabilities[curves, None] * scores / (cases / count),
-            **rates(cases / count, events, cases * (number / count), found, cases, found[:, -1:]),
             "cum_data_pct": 100 * number / count,
+            "gain_pct": 100 * (found / all_events),
+            "lift": (events / (cases / count)) / (all_events / cases),
+            "cum_lift": (found / (cases * (number / count))) / (all_events / cases),
         }
         columns = {name: np.broadcast_to(values, events.shape).ravel() for name, values in figures.items()}
         return labelled_table("gain_quantiles", self.names.of(np.repeat(curves, count)), columns)

@@ -1,0 +1,81 @@
+"""The gain chart's steps, in Spark: order the thresholds, accumulate their counts, and turn the counts into rates.
+
+A point is a row of `curve`, `threshold`, and the `events` and `others` (non-events) that have that threshold. Its
+threshold is a node's event rate or a score. A column `nodes` is passed through.
+"""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+_SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
+_EARLIER = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+_ALL = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+
+
+def gain_table(points: DataFrame, *, by_bucket: bool = False) -> DataFrame:
+    """Use `by_bucket` for curves too long for one task. Then `bucket` numbers ranges of falling thresholds."""
+    counts = _accumulated_by_bucket(points) if by_bucket else _accumulated(points)
+    return _rates(_two_by_two(counts))
+
+
+def _accumulated(points: DataFrame) -> DataFrame:
+    """From the highest threshold down, the cases at or above each are predicted to be events."""
+    curve = "PARTITION BY curve ORDER BY threshold DESC"
+    return points.selectExpr(
+        "*",
+        f"row_number() OVER ({curve} {_SO_FAR}) AS point_number",
+        f"sum(events) OVER ({curve} {_SO_FAR}) AS cum_events",
+        f"sum(others) OVER ({curve} {_SO_FAR}) AS cum_others",
+        f"sum(events) OVER ({curve} {_ALL}) AS all_events",
+        f"sum(others) OVER ({curve} {_ALL}) AS all_others",
+    )
+
+
+def _accumulated_by_bucket(points: DataFrame) -> DataFrame:
+    """The same sums: those within a bucket, plus the totals of the curve's earlier buckets."""
+    curve, bucket = "PARTITION BY curve ORDER BY bucket", "PARTITION BY curve, bucket ORDER BY threshold DESC"
+    totals = points.groupBy("curve", "bucket").agg(
+        F.expr("count(1) AS points"), F.expr("sum(events) AS events"), F.expr("sum(others) AS others")
+    )
+    offsets = totals.selectExpr(
+        "curve",
+        "bucket",
+        f"coalesce(sum(points) OVER ({curve} {_EARLIER}), 0) AS points_before",
+        f"coalesce(sum(events) OVER ({curve} {_EARLIER}), 0) AS events_before",
+        f"coalesce(sum(others) OVER ({curve} {_EARLIER}), 0) AS others_before",
+        f"sum(events) OVER ({curve} {_ALL}) AS all_events",
+        f"sum(others) OVER ({curve} {_ALL}) AS all_others",
+    )
+    return points.join(F.broadcast(offsets), ["curve", "bucket"]).selectExpr(
+        "*",
+        f"points_before + row_number() OVER ({bucket} {_SO_FAR}) AS point_number",
+        f"events_before + sum(events) OVER ({bucket} {_SO_FAR}) AS cum_events",
+        f"others_before + sum(others) OVER ({bucket} {_SO_FAR}) AS cum_others",
+    )
+
+
+def _two_by_two(counts: DataFrame) -> DataFrame:
+    # Sums of fractional weights differ in their last digits, but a curve must end at exactly 100%.
+    return counts.selectExpr(
+        "*",
+        "IF(cum_events > all_events * (1 - 1e-12), all_events, cum_events) AS true_positives",
+        "IF(cum_others > all_others * (1 - 1e-12), all_others, cum_others) AS false_positives",
+        "events + others AS cases",
+        "all_events + all_others AS all_cases",
+    )
+
+
+def _rates(counts: DataFrame) -> DataFrame:
+    """The chart plots `gain_pct`, the true positive rate, against `cum_data_pct`. An undefined rate is null."""
+    return counts.selectExpr(
+        *("curve", "point_number", "threshold", "cases", "events", "true_positives", "false_positives"),
+        *(["nodes"] if "nodes" in counts.columns else []),
+        "all_events - true_positives AS false_negatives",
+        "all_others - false_positives AS true_negatives",
+        "100 * (cases / all_cases) AS data_pct",
+        "100 * ((true_positives + false_positives) / all_cases) AS cum_data_pct",
+        "100 * try_divide(true_positives, all_events) AS gain_pct",
+        "100 * try_divide(false_positives, all_others) AS false_positive_pct",
+        "try_divide(events / cases, all_events / all_cases) AS lift",
+        "try_divide(true_positives / (true_positives + false_positives), all_events / all_cases) AS cum_lift",
+    )
