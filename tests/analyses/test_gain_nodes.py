@@ -1,3 +1,4 @@
+import re
 from contextlib import nullcontext
 from fractions import Fraction
 
@@ -83,3 +84,53 @@ def test_equal_rates_are_one_point_and_unequal_ones_two(unit):
     rows = counted({2: (1, 3), 10: (7, 21), 3: (9, 10), 4: (8, 10)})
     rows["w"] = np.where(rows.leaf == 2, 0.7, 0.1) * float(unit)
     assert list(rows_of(tables_of(gain(rows, weight="w"))["gain"], event="1").nodes) == ["3", "4", "2,10"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "listed"),
+    [
+        (["10", "9", "-1.5", "100000000000000000", "99999999999999999"], [2, 1, 0, 4, 3]),
+        (["10", "9", "b", "é", "B"], [0, 1, 4, 2, 3]),
+    ],
+)
+def test_a_points_nodes_are_in_order_of_value_if_all_are_numbers(labels, listed):
+    found = tables_of(gain(counted(dict.fromkeys(labels, (1, 2))), event=1))["gain"]
+    assert list(found.nodes) == [",".join(labels[place] for place in listed)]
+
+
+def test_results_are_the_same_in_ansi_mode_and_out_of_it(spark):
+    rows = counted({1: (1, 3), 2: (0, 2), 3: (2, 2), 4: (1, 3)})
+    rows = rows.assign(w=0.1, f=rows.index % 2, held=rows.leaf == 4, g=rows.y)
+    found, before = [], spark.conf.get("spark.sql.ansi.enabled")
+    try:
+        for mode in ("true", "false"):
+            spark.conf.set("spark.sql.ansi.enabled", mode)
+            found.append(tables_of(gain(rows, weight="w", fold="f", split="held", test_value=True, by="g", event=1)))
+    finally:
+        spark.conf.set("spark.sql.ansi.enabled", before)
+    assert found[0]["gain"].gain_pct.isna().any()
+    for name, table in found[0].items():
+        pd.testing.assert_frame_equal(found[1][name], table)
+
+
+def test_many_nodes_stay_in_spark_and_every_window_has_a_partition(spark, monkeypatch, capsys):
+    # Node n has n + 1 events among 401 cases, so that each has a rate of its own.
+    frame = spark.range(0, 800, 1, 2).selectExpr("id DIV 2 AS leaf", "id % 2 AS y", "IF(y = 1, leaf + 1, 400 - leaf) w")
+    plans, fetch = [], type(frame).toArrow
+
+    def explained(self):
+        self.explain()
+        plans.append(capsys.readouterr().out)
+        return fetch(self)
+
+    monkeypatch.setattr(type(frame), "toArrow", explained)
+    with in_many_buckets(300), gain(frame, weight="w", event=1, max_points=0) as result:
+        result.gain.explain()
+        assert "Window" in capsys.readouterr().out
+        tables = tables_of(result)
+    rows = frame.toPandas()
+    check_curve(tables, ("training", "1"), (rows.leaf + 1) / 401, rows.y == 1, rows.w, nodes=rows.leaf)
+    # A window's partition comes first in its definition. An order would have a direction, and a frame a bracket.
+    first_keys = re.findall(r"windowspecdefinition\(([^,]*),", "".join(plans))
+    assert {re.sub(r"#\d+", "", key) for key in first_keys} == {"node", "curve"}
+    assert re.search(r"windowspecdefinition\(curve#\d+, bucket#\d+, threshold#\d+ DESC", "".join(plans))

@@ -12,10 +12,13 @@ _EARLIER = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
 _ALL = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
 
 
-def gain_table(points: DataFrame, *, by_bucket: bool = False) -> DataFrame:
-    """Use `by_bucket` for curves too long for one task. Then `bucket` numbers ranges of falling thresholds."""
-    counts = _accumulated_by_bucket(points) if by_bucket else _accumulated(points)
-    return _rates(_two_by_two(counts))
+def gain_table(points: DataFrame) -> DataFrame:
+    return _rates(_two_by_two(_accumulated(points)))
+
+
+def long_gain_table(points: DataFrame, tasks: int) -> DataFrame:
+    """For curves too long for one task. The points' `bucket` numbers ranges of falling thresholds."""
+    return _rates(_two_by_two(_accumulated_by_bucket(points, tasks)))
 
 
 def _accumulated(points: DataFrame) -> DataFrame:
@@ -31,7 +34,7 @@ def _accumulated(points: DataFrame) -> DataFrame:
     )
 
 
-def _accumulated_by_bucket(points: DataFrame) -> DataFrame:
+def _accumulated_by_bucket(points: DataFrame, tasks: int) -> DataFrame:
     """The same sums: those within a bucket, plus the totals of the curve's earlier buckets."""
     curve, bucket = "PARTITION BY curve ORDER BY bucket", "PARTITION BY curve, bucket ORDER BY threshold DESC"
     totals = points.groupBy("curve", "bucket").agg(
@@ -46,7 +49,8 @@ def _accumulated_by_bucket(points: DataFrame) -> DataFrame:
         f"sum(events) OVER ({curve} {_ALL}) AS all_events",
         f"sum(others) OVER ({curve} {_ALL}) AS all_others",
     )
-    return points.join(F.broadcast(offsets), ["curve", "bucket"]).selectExpr(
+    spread = points.repartition(tasks, "curve", "bucket")
+    return spread.join(F.broadcast(offsets), ["curve", "bucket"]).selectExpr(
         "*",
         f"points_before + row_number() OVER ({bucket} {_SO_FAR}) AS point_number",
         f"events_before + sum(events) OVER ({bucket} {_SO_FAR}) AS cum_events",

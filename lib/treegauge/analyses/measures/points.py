@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from treegauge.analyses.measures.gain_table import gain_table
+from treegauge.analyses.measures.gain_table import gain_table, long_gain_table
 from treegauge.analyses.measures.scopes import CurveNames, labelled_table
 from treegauge.analyses.measures.thresholds import Thresholds
 from treegauge.inputs.staging.scratch import fresh_name
@@ -103,7 +103,7 @@ def gain_rows(
         points = _merged_by_step(points, has_nodes=has_nodes)
     if has_nodes:
         points = _with_nodes_listed(points, as_text=any(bucket.has_text_nodes for bucket in buckets))
-    gain = gain_table(points, by_bucket=by_bucket)
+    gain = long_gain_table(points, tasks) if by_bucket else gain_table(points)
 
     def labelled(rows: pa.Table) -> pa.Table:
         columns = dict(zip(rows.column_names, rows.columns, strict=True))
