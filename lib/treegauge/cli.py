@@ -15,12 +15,12 @@ from treegauge import stopping
 from treegauge.errors import CheckFailed, UserError, suggestion
 from treegauge.redaction import redact
 from treegauge.settings.config import with_config
-from treegauge.settings.fields import Settings, flag
+from treegauge.settings.fields import Settings, flag, our_name
 from treegauge.settings.jobs import JOBS
 from treegauge.settings.reading import Reading
 from treegauge.settings.shared import Running
 from treegauge.version import __version__
-lazy from treegauge.api import report, run
+lazy from treegauge.api import redraw_report, run
 lazy from treegauge.session import end_process
 
 DONE, FAILED, MISTAKE, CHECK_HELD = 0, 1, 2, 3
@@ -119,7 +119,7 @@ def _summarise(result: Any) -> None:
 
 
 def _report(options: dict[str, Any]) -> None:
-    page = report(options["output"], run_id=options["run_id"])
+    page = redraw_report(options["output"], options["run_id"])
     if not options["quiet"]:
         print(f"Report: {page}")
 
@@ -143,7 +143,9 @@ def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
         # Only the name is shown, since the value may be a secret.
         word = word.partition("=")[0]
         if word.startswith("-"):
-            raise UserError(f"{job} has no option {word}. {suggestion(word, map(flag, options))}")
+            ours = our_name(word.lstrip("-").replace("-", "_"), options)
+            hint = f"Here it is called {flag(ours)}." if ours else suggestion(word, map(flag, options))
+            raise UserError(f"{job} has no option {word}. {hint}")
         raise UserError(f"Did not expect {word!r}. Give one INPUT, and put a glob or a value with spaces in quotes.")
     return job, options
 

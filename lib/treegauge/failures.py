@@ -1,11 +1,14 @@
-"""Failures of Spark and of its tasks that are the user's to mend."""
+"""Failures of Spark and of its tasks that are the user's to mend, and their wording for a Python caller."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from treegauge.errors import UserError
 from treegauge.results.destination import Destination
+from treegauge.settings.keywords import as_keywords
 
 _EXECUTORS = "Install treegauge in the executors' Python, or send a packed environment with spark-submit --archives."
 _MESSAGES = frozendict(
@@ -39,17 +42,33 @@ _MESSAGES = frozendict(
 )
 
 
+def wording(given: Iterable[object], is_command: bool = False) -> Callable[[str], str]:
+    """How messages are put to this caller, whose own texts are among the values `given`."""
+    values = [item for value in given for item in (value if isinstance(value, list | tuple) else [value])]
+    texts = [os.fspath(value) for value in values if isinstance(value, str | os.PathLike)]
+    return str if is_command else partial(as_keywords, given=texts)
+
+
+@contextmanager
+def worded(words: Callable[[str], str]) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        error.args = (words(str(error)),)
+        raise
+
+
 @contextmanager
 def explained(destination: Destination | None) -> Iterator[None]:
     """Give a failure that is the user's to mend as a UserError, however it arrived."""
     try:
         yield
-    except UserError:
-        raise
     except Exception as error:
         # The run that won has cleared this one's files.
         if destination is not None and destination.is_overtaken():
             raise destination.lost_race() from None
+        if isinstance(error, UserError):
+            raise
         text = str(error)
         for pattern, message in _MESSAGES.items():
             if found := re.search(pattern, text):

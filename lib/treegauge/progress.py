@@ -69,8 +69,9 @@ type Display = Callable[[Pace, float], None]
 
 
 class Progress:
-    def __init__(self, spark: SparkSession, quiet: bool) -> None:
-        self.spark, self.quiet = spark, quiet
+    def __init__(self, spark: SparkSession, quiet: bool, worded: Callable[[str], str] = str) -> None:
+        """`worded` puts a note in the caller's terms."""
+        self.spark, self.quiet, self.worded = spark, quiet, worded
         self.notes: list[str] = []
         self._console = Console(stderr=True, force_jupyter=False, markup=False, emoji=False, highlight=False)
 
@@ -86,7 +87,7 @@ class Progress:
 
     def note(self, text: str) -> None:
         """Tell the user now, and keep it for `runs.notes`."""
-        self.notes.append(text)
+        self.notes.append(text := self.worded(text))
         self._say(f"Note: {printable(text)}")
 
     def _say(self, line: str) -> None:

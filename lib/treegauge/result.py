@@ -1,31 +1,34 @@
 """What a job returns."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Self
-from urllib.parse import unquote
+from weakref import WeakValueDictionary
 
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
 from treegauge.errors import CheckFailed, UserError, listed, suggestion
-from treegauge.failures import explained
-from treegauge.inputs.formats.files import SPARK_ERRORS, first_line
+from treegauge.failures import explained, worded, wording
+from treegauge.inputs.formats.files import first_line
+from treegauge.lineage import locations
 from treegauge.models.model import Model
 from treegauge.redaction import redact
 from treegauge.results import checks
-from treegauge.results.dataset import DataSet
+from treegauge.results.dataset import DONE, DataSet
 from treegauge.results.destination import Destination
 from treegauge.results.parts import stored_form, write_frame, write_table
 from treegauge.results.reader import files_folder, read_folder, table_folder
 from treegauge.results.record import Record
 from treegauge.results.schemas import SCHEMAS
-from treegauge.results.work import WorkFolder
-from treegauge.results.writer import FILES, RunFolders
-from treegauge.session import frame_from_arrow
+from treegauge.results.work import Claim, WorkFolder
+from treegauge.results.writer import RunFolders
+from treegauge.session import frame_from_arrow, own_jobs
 from treegauge.settings.shared import Analysis, Running
-from treegauge.storage import Place, locate
+from treegauge.storage import CLOSED, Place, is_remote, locate
 lazy from treegauge.analyses.job import Job, Outcome
 lazy from treegauge.models.saved import save_model
 lazy from treegauge.render.charts.chart import Chart
@@ -33,33 +36,69 @@ lazy from treegauge.render.page import draw_page, notebook_html
 lazy from treegauge.render.plots import plot
 lazy from treegauge.render.summary import print_summary
 
-
-def destination_for(output: str, run_id: str, settings: Running, replace: bool, data: object = None) -> Destination:
-    if isinstance(settings, Analysis):
-        return RunFolders(locate(output), run_id, replace)
-    sources = (data, getattr(settings, "model", None))
-    return DataSet(locate(output), replace, [os.fspath(s) for s in sources if isinstance(s, str | os.PathLike) and s])
+# By their ids, the models whose trees went with a closed result's work folder.
+_CLOSED_MODELS: WeakValueDictionary[int, Model] = WeakValueDictionary()
 
 
-def keep_clear_of_input(destination: Destination | None, frame: DataFrame) -> None:
-    """A table or a DataFrame names its files only to Spark."""
-    if isinstance(destination, DataSet):
-        with suppress(*SPARK_ERRORS):
-            destination.keep_clear_of(map(unquote, frame.inputFiles()))
+@dataclass(frozen=True)
+class Sources:
+    """The paths that a run was given. They are absolute, since it may be written from another working folder."""
+
+    inputs: list[str]
+    models: list[str]
+
+    @classmethod
+    def of(cls, data: object, model: object) -> Self:
+        return cls(_paths(data), _paths(model))
+
+    def behind(self, frame: DataFrame) -> list[str]:
+        """A table or a DataFrame names its files only to Spark."""
+        return [] if self.inputs else locations(frame)
+
+
+def _paths(source: object) -> list[str]:
+    text = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    return [text if is_remote(text) else locate(text).path] if text.strip() and not text.startswith("table:") else []
+
+
+def as_folder(output: object) -> str:
+    if not isinstance(output, str | os.PathLike):
+        raise UserError(f"A {type(output).__name__} is no path. Give the path or URI of a folder.")
+    return os.fspath(output)
+
+
+def destination_for(
+    output: str, job: str, run_id: str, settings: Running, replace: bool, sources: Sources
+) -> Destination:
+    if not isinstance(settings, Analysis):
+        return DataSet(locate(output), replace, sources.inputs, sources.models)
+    saved = [name for name in ("model", "predictions") if getattr(settings, f"save_{name}", False)]
+    return RunFolders(locate(output), run_id, job, replace, sources.inputs, sources.models, saved)
+
+
+def refuse_closed(model: object) -> None:
+    if id(model) in _CLOSED_MODELS:
+        raise UserError(wording([])(CLOSED))
 
 
 class Result:
     """A job's tables, each a Spark DataFrame: `result.gain`, `result.metrics`, `result.runs` and so on.
 
-    The model, the predictions and large tables may lie in the run's work folder. That lasts until `close()`, the end of
-    a `with` block or the end of the process.
+    The model, the predictions and large tables may lie in the run's work folder. That lasts until `close()` or the end
+    of a `with` block, or else as long as anything may use it.
     """
 
-    def __init__(self, record: Record, settings: Running, job: Job, outcome: Outcome, work: WorkFolder) -> None:
+    def __init__(
+        self, record: Record, settings: Running, job: Job, outcome: Outcome, work: WorkFolder, sources: Sources
+    ) -> None:
         self.job, self.run_id = record.job, record.run_id
         self._record, self._settings, self._job, self._outcome, self._work = record, settings, job, outcome, work
         self._tables = dict(outcome.tables)
         self._written: tuple[Destination, list[str]] | None = None
+        self._sources, self._words, self._is_emptied = sources, job.progress.worded, False
+        self._claim = Claim(work, getattr(settings, "model", None))
+        if self._model_needs_folder:
+            self._claim.give_to(outcome.model)
         self._stamp()
 
     @property
@@ -74,17 +113,18 @@ class Result:
     @property
     def model(self) -> Model | None:
         """The tree or forest that was grown, for `score` and `importance`."""
+        refuse_closed(self._outcome.model)
         return self._outcome.model
 
     @property
     def predictions(self) -> DataFrame | None:
-        return self._outcome.predictions
+        return None if self._outcome.predictions is None else self._handed_out(self._outcome.predictions)
 
     @property
     def failed_checks(self) -> list[str]:
         """A sentence for each `fail_if` condition that holds."""
         conditions = getattr(self._settings, "fail_if", [])
-        return checks.failed_checks(conditions, self.to_arrow("metrics")) if conditions else []
+        return [*map(self._words, checks.failed_checks(conditions, self.to_arrow("metrics")))] if conditions else []
 
     def __getattr__(self, name: str) -> DataFrame:
         if name not in SCHEMAS:
@@ -94,15 +134,15 @@ class Result:
         table = self._tables[name]
         if isinstance(table, pa.Table):
             return frame_from_arrow(self._job.spark, self.to_arrow(name))
-        return table.select(functions.lit(self.run_id).alias("run_id"), *SCHEMAS[name].names)
+        return self._handed_out(table).select(functions.lit(self.run_id).alias("run_id"), *SCHEMAS[name].names)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.tables]
 
     def to_arrow(self, name: str) -> pa.Table:
         """A whole table, or the predictions, on this machine. A small table takes no Spark job."""
-        if name == "predictions" and self.predictions is not None:
-            return self.predictions.toArrow()
+        if name == "predictions" and self._outcome.predictions is not None:
+            return self._collected(self._outcome.predictions)
         if name not in self._tables:
             raise UserError(
                 f"This {self.job} run has no table {name!r}. {suggestion(name, self.tables or ['predictions'])}"
@@ -110,7 +150,7 @@ class Result:
         table = self._cheapest()[name]
         if isinstance(table, Place):
             return read_folder(table)
-        return stored_form(name, self.run_id, table if isinstance(table, pa.Table) else table.toArrow())
+        return stored_form(name, self.run_id, table if isinstance(table, pa.Table) else self._collected(table))
 
     def to_pandas(self, name: str) -> pd.DataFrame:
         return self.to_arrow(name).to_pandas()
@@ -119,12 +159,14 @@ class Result:
         """One of the report's charts, such as "gain", "roc", "importance" or "tree"."""
         if not self._tables:
             raise UserError("Predictions have no charts. Judge them with the gain job.")
-        return plot(self._drawable(self._cheapest()), name, **choices)
+        with self._drawing() as tables:
+            return plot(tables, name, **choices)
 
     def summary(self) -> None:
         """Print what the command prints."""
         if self._tables:
-            print_summary(self._drawable(self._cheapest()))
+            with self._drawing() as tables:
+                print_summary(tables)
         if self._written is not None:
             output = self._written[0].output
             report = files_folder(output, self.run_id) / "report.html"
@@ -133,7 +175,8 @@ class Result:
                 print(f"Report: {report}")
 
     def _repr_html_(self) -> str | None:
-        return notebook_html(self._drawable(self._cheapest())) if self._tables else None
+        with self._drawing() as tables:
+            return notebook_html(tables) if tables else None
 
     def __repr__(self) -> str:
         return f"<treegauge {self.job} run {self.run_id}: {', '.join(self.tables) or 'predictions'}>"
@@ -141,21 +184,60 @@ class Result:
     def write(self, output: str | os.PathLike[str], *, replace: bool | None = None) -> Self:
         """Store the run as the command does. Afterwards, raise CheckFailed if a `fail_if` condition holds."""
         replace = self._settings.replace if replace is None else replace
-        destination = destination_for(os.fspath(output), self.run_id, self._settings, replace, self._record.source)
-        keep_clear_of_input(destination, self._job.source.frame)
-        with explained(destination):
-            self._store(destination)
+        with worded(wording([output, *self._sources.inputs, *self._sources.models])):
+            folder = as_folder(output)
+            destination = destination_for(folder, self.job, self.run_id, self._settings, replace, self._sources)
+            with explained(destination), own_jobs(self._job.spark):
+                destination.keep_clear_of(self._sources.behind(self._job.source.frame))
+                self._store(destination)
         return self._checked()
 
     def close(self) -> None:
-        """Remove the work folder."""
+        """Remove the work folder. Small tables stay readable."""
+        self._is_emptied |= self._work.is_open
+        if self._model_needs_folder and self._outcome.model is not None:
+            _CLOSED_MODELS[id(self._outcome.model)] = self._outcome.model
         self._work.remove()
+        if self._is_emptied:
+            self._claim.unpin()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def _model_needs_folder(self) -> bool:
+        """A single tree is held in memory."""
+        return self._outcome.model is not None and self.job != "tree"
+
+    def _usable(self, frame: DataFrame) -> DataFrame:
+        if self._is_emptied:
+            raise UserError(self._words(CLOSED))
+        return frame
+
+    def _handed_out(self, frame: DataFrame) -> DataFrame:
+        self._usable(frame)
+        if self._work.is_open or isinstance(getattr(self._settings, "model", None), Model | Result):
+            self._claim.pin()
+        return frame
+
+    @contextmanager
+    def _on_spark(self) -> Iterator[None]:
+        with worded(self._words), explained(None), own_jobs(self._job.spark):
+            yield
+
+    def _collected(self, frame: DataFrame) -> pa.Table:
+        with self._on_spark():
+            return self._usable(frame).toArrow()
+
+    @contextmanager
+    def _drawing(self) -> Iterator[dict[str, Any]]:
+        tables = self._drawable(self._cheapest())
+        needs_spark = any(not isinstance(table, pa.Table | Place) for table in tables.values())
+        with self._on_spark() if needs_spark else worded(self._words):
+            yield tables
 
     def _checked(self) -> Self:
         if failures := self.failed_checks:
@@ -167,16 +249,17 @@ class Result:
         with self._job.progress.stage(name), destination.staged() as stage:
             if self._tables:
                 self._stage_run(stage, destination.output)
-            elif self.predictions is not None:
-                write_frame(self.predictions, stage)
+            elif self._outcome.predictions is not None:
+                write_frame(self._usable(self._outcome.predictions), stage)
+                (stage / DONE).write_bytes(b"")
         self._written = destination, destination.finished()
 
     def _stage_run(self, stage: Place, output: Place) -> None:
-        options, files = dict(self._settings), stage / FILES
+        options, files = dict(self._settings), files_folder(stage, self.run_id)
         for name in self._outcome.tables:
-            write_table(name, self.run_id, self._tables[name], stage / name)
-        if options.get("save_predictions") and self.predictions is not None:
-            write_frame(self.predictions, files / "predictions")
+            write_table(name, self.run_id, self._tables[name], table_folder(stage, name, self.run_id))
+        if options.get("save_predictions") and self._outcome.predictions is not None:
+            write_frame(self._usable(self._outcome.predictions), files / "predictions")
         if options.get("save_model") and self.model is not None:
             files.make_folder()
             save_model(self._job.spark, self.model, files / "model")
@@ -184,12 +267,11 @@ class Result:
         if not options["no_report"] and (page := self._report(stage, output)):
             files.make_folder()
             (files / "report.html").write_bytes(page)
-        write_table("runs", self.run_id, self._tables["runs"], stage / "runs")
+        write_table("runs", self.run_id, self._tables["runs"], table_folder(stage, "runs", self.run_id))
 
     def _report(self, stage: Place, output: Place) -> bytes | None:
         try:
-            staged = {name: t if isinstance(t, pa.Table) else stage / name for name, t in self._tables.items()}
-            return draw_page(self._drawable(staged), output).encode()
+            return draw_page(self._drawable(self._stored_in(stage)), output).encode()
         except Exception as error:
             reason = redact(first_line(error), self._settings.conf)
             self._job.progress.note(f"The report was not drawn: {reason} `treegauge report` tries again.")
@@ -205,7 +287,9 @@ class Result:
         """The tables, with the stored copy in the place of one that Spark would compute again."""
         if self._written is None or self._written[0].finished() != self._written[1]:
             return self._tables
-        output = self._written[0].output
+        return self._stored_in(self._written[0].output)
+
+    def _stored_in(self, output: Place) -> dict[str, Any]:
         return {
             name: table if isinstance(table, pa.Table) else table_folder(output, name, self.run_id)
             for name, table in self._tables.items()

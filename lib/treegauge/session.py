@@ -5,9 +5,13 @@ import shutil
 import signal
 import sys
 import tempfile
+import time
+import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -19,12 +23,15 @@ lazy import psutil
 lazy from pyspark import SparkContext
 
 from treegauge.errors import UserError
+from treegauge.stopping import interruptible
 lazy from treegauge import class_archive
 
 warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
 # Java's optimising compiler takes several core-seconds, which a short run never wins back.
 _QUICK_COMPILER = ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
+# For a cluster that may grow without limit: as many tasks as Spark gives a shuffle.
+_UNBOUNDED_CORES, _MOST_AWAITED_CORES = 200, 2_000
 
 
 def open_session(
@@ -56,7 +63,7 @@ def _open_session(
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         # spark-submit has started the JVM and chosen the master.
         chosen = {"spark.master": master} if master else {}
-        return builder.config(map={**_submit_defaults(), **conf, **chosen}).getOrCreate()
+        return _start(builder.config(map={**_submit_defaults(), **conf, **chosen}))
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise UserError("Spark needs Java 17 or later. Install it (apt install default-jre-headless), or use --remote.")
     master = master or conf.get("spark.master", "local[*]")
@@ -67,7 +74,21 @@ def _open_session(
         java = [class_archive.java_options(is_command), *_QUICK_COMPILER * is_brief]
         defaults |= _local_defaults() | {"spark.driver.defaultJavaOptions": " ".join(java)}
     with _java_output_hidden():
-        return builder.config(map={**defaults, **conf, "spark.master": master}).getOrCreate()
+        return _start(builder.config(map={**defaults, **conf, "spark.master": master}))
+
+
+def _start(builder: SparkSession.Builder) -> SparkSession:
+    """Local Spark shuffles and caches the rows in a folder that anyone could read, so that is closed at once."""
+    started, spark = time.time(), builder.getOrCreate()
+    if is_local(spark) and os.name == "posix":
+        context = _context(spark)
+        # Py4J cannot reach the block manager, so its folder is told by its age.
+        for parent in context._jvm.org.apache.spark.util.Utils.getConfiguredLocalDirs(context._jsc.getConf()):
+            for folder in Path(parent).glob("blockmgr-*"):
+                with suppress(OSError):
+                    if folder.lstat().st_uid == os.getuid() and folder.lstat().st_mtime >= started - 2:
+                        folder.chmod(0o700)
+    return spark
 
 
 def _submit_defaults() -> dict[str, str]:
@@ -142,6 +163,25 @@ def cancel_jobs(spark: SparkSession) -> None:
     spark.interruptAll() if context is None else context.cancelAllJobs()
 
 
+@contextmanager
+def own_jobs(spark: SparkSession) -> Iterator[None]:
+    """Tag the jobs that this thread starts in the block, so that an interrupt cancels those and no others."""
+    context, tag = _context(spark), f"treegauge-{uuid.uuid4().hex}"
+    add, cancel, remove = (
+        (spark.addTag, spark.interruptTag, spark.removeTag)
+        if context is None
+        else (context.addJobTag, context.cancelJobsWithTag, context.removeJobTag)
+    )
+    with interruptible(partial(cancel, tag)):
+        add(tag)
+        try:
+            yield
+        finally:
+            # A session that went down has its own error to show.
+            with suppress(Exception):
+                remove(tag)
+
+
 def _context(spark: SparkSession) -> Any:
     """The SparkContext, which only classic Spark has."""
     return None if type(spark).__module__.startswith("pyspark.sql.connect") else spark.sparkContext
@@ -166,7 +206,19 @@ def _is_local_master(master: str) -> bool:
 def cores(spark: SparkSession) -> int:
     """How many tasks can run at once. It sizes tasks and never reaches a result."""
     context = _context(spark)
-    return int(context.defaultParallelism) if context is not None else 16
+    if context is None:
+        return 16
+    return max(int(context.defaultParallelism), 0 if is_local(spark) else _awaited_cores(context.getConf().get))
+
+
+def _awaited_cores(setting: Callable[..., Any]) -> int:
+    """Under dynamic allocation a cluster is small while idle, and grows only for tasks that wait."""
+    if setting("spark.dynamicAllocation.enabled", "").lower() != "true" or setting("spark.default.parallelism"):
+        return 0
+    if (executors := setting("spark.dynamicAllocation.maxExecutors")) is None:
+        return _UNBOUNDED_CORES
+    each = max(int(float(setting("spark.executor.cores", "1")) / float(setting("spark.task.cpus", "1"))), 1)
+    return min(int(executors) * each, _MOST_AWAITED_CORES)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 from treegauge import cli
 
@@ -42,11 +43,41 @@ def die_while_moving():
 
     def move_to(source, target):
         plain(source, target)
-        moved.extend([target] if target.name.startswith("run=") else [])
+        moved.extend([target] if target.parent.name.startswith("run=") and "_staging" not in target.path else [])
         if len(moved) == 2:
             os.kill(os.getpid(), signal.SIGKILL)
 
     Place.move_to = move_to
+
+
+def copy_little():
+    from treegauge import storage
+
+    storage.MOST_COPIED_BYTES = 4_000
+
+
+def straggle():
+    """While the results are written, a task's first attempt is so slow that Spark starts a copy, and both write."""
+    from pyspark import TaskContext
+
+    from treegauge import tasks
+
+    plain, here = tasks.mapped, Path.cwd()
+
+    def mapped(frame, work, schema):
+        def slow(batches):
+            task = TaskContext.get()
+            made = list(work(batches))
+            if list(here.glob("out/_staging/*/*/new/files/*/*/_tries*/*/part-*")):
+                if task.attemptNumber():
+                    (here / "copied-tasks").touch()
+                elif task.partitionId() == 0:
+                    time.sleep(10)
+            yield from made
+
+        return plain(frame, slow, schema)
+
+    tasks.mapped = mapped
 
 
 def main():

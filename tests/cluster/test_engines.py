@@ -94,6 +94,45 @@ with treegauge.forest(rows, response="minutes", trees=3, work_dir="work") as res
     assert list((tmp_path / "work").iterdir()) == []
 
 
+def test_a_python_call_on_connect_knows_its_input_and_its_own_jobs(reference, connect_server, tmp_path):
+    shutil.copytree(reference.out / "files/forest/predictions", tmp_path / "sales")
+    script = f"""
+import os, signal, threading, time, pathlib, treegauge, pytest
+from concurrent.futures import ThreadPoolExecutor
+from pyspark.sql import SparkSession
+spark, here = SparkSession.builder.remote({connect_server!r}).getOrCreate(), pathlib.Path.cwd()
+cached = spark.read.parquet(f"{{here}}/sales").cache()
+cached.count()
+spark.sql(f"CREATE TABLE sales USING parquet LOCATION '{{here}}/sales'")
+for data in (cached.where("true"), "table:sales"):
+    with pytest.raises(treegauge.UserError, match="overlaps the input"):
+        treegauge.forest(data, response="churned", output="sales/out")
+
+def slow(name):
+    def wait(batches):
+        (here / name).touch()
+        while not (here / f"{{name}}-gate").exists():
+            time.sleep(0.1)
+        yield from batches
+    return spark.range(50, numPartitions=1).selectExpr("id % 2 AS y", "id").mapInArrow(wait, "y long, id long")
+
+def interrupt():
+    while not ((here / "ours").exists() and (here / "theirs").exists()):
+        time.sleep(0.1)
+    os.kill(os.getpid(), signal.SIGINT)
+
+theirs = ThreadPoolExecutor().submit(slow("theirs").collect)
+threading.Thread(target=interrupt, daemon=True).start()
+with pytest.raises(KeyboardInterrupt):
+    treegauge.gain(slow("ours"), response="y", score="id")
+# This needs the core that our task held.
+print(spark.range(3).count(), spark.getTags())
+(here / "theirs-gate").touch()
+print(len(theirs.result()))
+"""
+    assert run([sys.executable, "-c", script], tmp_path)[0] == "3 set()\n50\n"
+
+
 def test_ctrl_c_stops_the_connect_servers_tasks(reference, connect_server, tmp_path):
     def workers_are_busy():
         def seconds():

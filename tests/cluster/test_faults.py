@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack, suppress
+from hashlib import sha256
 from pathlib import Path
 
 import psutil
@@ -31,6 +32,14 @@ from .support import (
 )
 
 pytestmark = pytest.mark.cluster
+
+SECOND_HOST = """#!/bin/bash
+words=("$@")
+for at in "${{!words[@]}}"; do
+    [[ ${{words[at]}} = --hostname && $* = *"--executor-id 1 "* ]] && words[at + 1]=127.0.0.2
+done
+exec {java} "${{words[@]}}"
+"""
 
 
 @pytest.fixture
@@ -106,13 +115,38 @@ def is_executor(process):
     return False
 
 
-def test_an_executor_is_killed(reference, out, forest, tmp_path):
+def with_spark_home(folder):
     # The workers of a local cluster write into Spark's home.
-    home = tmp_path / "home"
+    home = folder / "home"
     home.mkdir()
     for name in ("bin", "jars", "python"):
         (home / name).symlink_to(Path(pyspark.__file__).with_name(name))
-    env = environment(SPARK_HOME=str(home), SPARK_SCALA_VERSION="2.13")
+    return environment(SPARK_HOME=str(home), SPARK_SCALA_VERSION="2.13")
+
+
+def test_speculative_copies_of_tasks_publish_nothing(reference, out, forest, tmp_path):
+    # Spark starts a copy only on another host, so the second executor goes by another name for this machine.
+    java = tmp_path / "java/bin/java"
+    java.parent.mkdir(parents=True)
+    java.write_text(SECOND_HOST.format(java=shutil.which("java")))
+    java.chmod(0o755)
+    quick = ["spark.speculation=true", "spark.speculation.quantile=0.1", "spark.speculation.multiplier=1"]
+    quick += ["spark.speculation.efficiency.enabled=false", "spark.speculation.task.duration.threshold=1s"]
+    forest += ["--master", "local-cluster[2,1,1024]", "--no-report", "--conf", *quick, "spark.locality.wait=0"]
+    env = with_spark_home(tmp_path) | {"JAVA_HOME": str(tmp_path / "java")}
+    run([sys.executable, DRIVE, json.dumps([forest]), "straggle"], tmp_path, env)
+    assert (tmp_path / "copied-tasks").exists()
+    assert_same(out, reference.out, ["forest"], "again")
+    model = out / "files/again/model"
+    stamps = json.loads((model / "model.json").read_text())["files"]
+    found = {
+        str(path): sha256(content).hexdigest() for path, content in snapshot(model).items() if path.suffix != ".json"
+    }
+    assert found == {name: stamp["sha256"] for name, stamp in stamps.items()}
+
+
+def test_an_executor_is_killed(reference, out, forest, tmp_path):
+    env = with_spark_home(tmp_path)
     with started([*TREEGAUGE, *forest, "--master", "local-cluster[2,1,1024]"], tmp_path, env) as process:
         read_until(process, "Growing")
         next(filter(is_executor, family(process))).kill()

@@ -2,12 +2,16 @@
 
 import json
 import sys
+from threading import Thread
+from urllib.parse import parse_qs, unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
+from moto.server import DomainDispatcherApplication, ThreadedMotoServer, create_backend_app
 from pyarrow import csv, fs
+from werkzeug.serving import make_server
 
 from .support import DRIVE, JOBS, TREEGAUGE, arguments, assert_same, environment, every_job, run, snapshot
 
@@ -38,8 +42,6 @@ for location in sys.argv[1:]:
 
 @pytest.fixture(scope="module")
 def endpoint():
-    from moto.server import ThreadedMotoServer
-
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     yield f"127.0.0.1:{server.get_host_and_port()[1]}"
@@ -91,6 +93,35 @@ def test_every_job_reads_works_and_writes_on_s3(reference, store, env, tmp_path)
     assert "report.html" in run([*TREEGAUGE, "report", "s3://store/all/out"], tmp_path, env)[0]
 
 
+def test_a_role_limited_to_a_prefix_and_a_limit_on_copies(reference, store, env, tmp_path):
+    """A front to the store refuses what S3 would: anything outside the prefix, and a copy of a large object."""
+    refused = []
+
+    def front(request, respond):
+        path, query = request["PATH_INFO"], parse_qs(request["QUERY_STRING"], keep_blank_values=True)
+        key = path.removeprefix("/store").lstrip("/") or query.get("prefix", [""])[0]
+        source = unquote(request.get("HTTP_X_AMZ_COPY_SOURCE", "")).lstrip("/")
+        is_large = source and store.get_file_info(source).size > 4_000
+        if is_large or not (key.startswith("team/") or "delete" in query):
+            refused.append(key)
+            respond("403 Forbidden", [("Content-Length", "0")])
+            return [b""]
+        return backend(request, respond)
+
+    backend = DomainDispatcherApplication(create_backend_app)
+    server = make_server("127.0.0.1", 0, front, threaded=True)
+    Thread(target=server.serve_forever, daemon=True).start()
+    forest = arguments("forest", reference.data, "s3://store/team", "--work-dir", "s3://store/team/work", "--replace")
+    try:
+        command = [sys.executable, DRIVE, json.dumps([forest, forest]), "copy_little"]
+        run(command, tmp_path, env | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.port}"})
+    finally:
+        server.shutdown()
+    download(store, "store/team", tmp_path / "out")
+    assert_same(tmp_path / "out", reference.out, ["forest"])
+    assert set(refused) == {"team"}
+
+
 def test_secrets_reach_no_result_and_no_log(reference, store, env, endpoint, tmp_path):
     def uri(path):
         return f"s3://dummy:{SECRET}@store/{path}?endpoint_override={endpoint}&scheme=http&region=us-east-1"
@@ -119,7 +150,13 @@ def test_every_way_to_name_files_on_s3(store, env, tmp_path):
         with store.open_output_stream(f"store/{path}") as file:
             file.write(content)
 
-    present = ["s3a://store/parts", "s3://store/text/*.csv", "s3://store/delta", f"s3://dummy:{SECRET}@store/text"]
+    present = [
+        "s3a://store/parts",
+        "s3://store/text/*.csv",
+        "s3://store/te?t/*.csv",
+        "s3://store/delta",
+        f"s3://dummy:{SECRET}@store/text",
+    ]
     out, err = run([sys.executable, "-c", READER, *present, "s3a://store/absent.csv"], tmp_path, env)
     answers = [json.loads(line) for line in out.splitlines()]
     assert [values for _, values in answers] == [table.to_pydict()] * 2 * len(present) + [None, None]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -33,15 +34,25 @@ def below(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
 
 
+def fill(folder, mark, table="metrics"):
+    """A file of run `a` that is known by its mark."""
+    rows = {"run_id": ["a"]} | ({"job": ["gain"], "settings": ["{}"]} if table == "runs" else {})
+    Path(folder, table, "run=a").mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(rows), Path(folder, part(table, mark)))
+
+
+def part(table, mark):
+    return f"{table}/run=a/part-{str(mark).encode().hex():0>32}.parquet"
+
+
 def store(destination, mark, tables=("metrics", "runs")):
     with destination.staged() as stage:
         for table in tables:
-            (stage / table).make_folder()
-            (stage / table / f"{mark}.parquet").write_bytes(b"")
+            fill(stage.path, mark, table)
 
 
 def run_folders(folder, replace=False):
-    return RunFolders(locate(str(folder)), "a", replace)
+    return RunFolders(locate(str(folder)), "a", "gain", replace)
 
 
 @pytest.fixture(scope="module")
@@ -65,23 +76,23 @@ def test_a_finished_id_is_refused_and_replace_leaves_none_of_its_tables(tmp_path
     with pytest.raises(UserError, match=r"finished already.*--replace"):
         run_folders(tmp_path)
     store(run_folders(tmp_path, replace=True), "new")
-    assert below(tmp_path) == ["metrics/run=a/new.parquet", "runs/run=a/new.parquet"]
+    assert below(tmp_path) == [part("metrics", "new"), part("runs", "new")]
+    assert not (tmp_path / "gain/run=a").exists()
 
 
 def test_the_runs_row_goes_first_and_comes_last(tmp_path, monkeypatch):
     tables = ["gain", "runs", "metrics"]
     store(run_folders(tmp_path), "old", tables)
     destination, states = run_folders(tmp_path, replace=True), []
-    for method, plain in {"delete": Place.delete, "move_to": Place.move_to}.items():
 
-        def watched(*arguments, original=plain):
-            original(*arguments)
-            states.append(sorted(path.name for path in tmp_path.glob("*/run=a/*")))
-            assert not list(tmp_path.glob("runs/run=a/*")) or len(set(states[-1])) * 3 == len(states[-1])
+    def watched(*arguments, original=Place.move_to):
+        original(*arguments)
+        states.append(sorted(path.name for path in tmp_path.glob("*/run=a/*")))
+        assert not list(tmp_path.glob("runs/run=a/*")) or len(set(states[-1])) * 3 == len(states[-1])
 
-        monkeypatch.setattr(Place, method, watched)
+    monkeypatch.setattr(Place, "move_to", watched)
     store(destination, "new", tables)
-    assert states[0] == ["old.parquet"] * 2 and states[-1] == ["new.parquet"] * 3
+    assert states[0] == [Path(part("", "old")).name] * 2 and states[-1] == [Path(part("", "new")).name] * 3
 
 
 @pytest.mark.parametrize("replace", [False, True])
@@ -96,17 +107,18 @@ def test_of_many_with_one_id_exactly_one_is_stored(tmp_path, replace):
     rivals = [run_folders(tmp_path, replace) for _ in range(5)]
     with ThreadPoolExecutor(5) as pool:
         [winner] = [number for number in pool.map(attempt, enumerate(rivals)) if number is not None]
-    assert below(tmp_path) == [f"metrics/run=a/{winner}.parquet", f"runs/run=a/{winner}.parquet"]
+    assert below(tmp_path) == [part("metrics", winner), part("runs", winner)]
 
 
 def test_a_rerun_clears_dead_attempts_but_not_live_ones(tmp_path, dead_attempt):
     live = f"_staging/a/{attempts.new_attempt()}/x"
     left = [f"_staging/a/{dead_attempt}/x", f"_staging/a/{dead_attempt}.lease", f"_staging/other/{dead_attempt}/x"]
-    for path in (*left, live, f"_staging/a/{ELSEWHERE}/x", f"_staging/b/{ELSEWHERE}/x", "gain/run=a/half.parquet"):
+    for path in (*left, live, f"_staging/a/{ELSEWHERE}/x", f"_staging/b/{ELSEWHERE}/x"):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).touch()
+    fill(tmp_path, "half", "gain")
     store(run_folders(tmp_path), "new")
-    assert below(tmp_path) == [live, f"_staging/b/{ELSEWHERE}/x", "metrics/run=a/new.parquet", "runs/run=a/new.parquet"]
+    assert below(tmp_path) == [live, f"_staging/b/{ELSEWHERE}/x", part("metrics", "new"), part("runs", "new")]
 
 
 def test_another_machines_lease_holds_until_it_is_stale(tmp_path):
@@ -119,7 +131,7 @@ def test_another_machines_lease_holds_until_it_is_stale(tmp_path):
     assert not (tmp_path / "runs").exists()
     os.utime(marker, (0, time.time() - 2 * attempts.SECONDS_UNTIL_STALE))
     writer.join(10)
-    assert below(tmp_path) == ["metrics/run=a/new.parquet", "runs/run=a/new.parquet"]
+    assert below(tmp_path) == [part("metrics", "new"), part("runs", "new")]
 
 
 @pytest.mark.parametrize(
@@ -136,21 +148,6 @@ def test_an_output_that_cannot_be_written(tmp_path, monkeypatch, output, message
     assert sorted(os.listdir()) == ["file", "taken"]
 
 
-def test_predictions_replace_only_predictions(tmp_path):
-    def write(name, replace):
-        with DataSet(locate(str(tmp_path)), replace).staged() as stage:
-            (stage / name).write_bytes(b"")
-
-    write("old.parquet", False)
-    with pytest.raises(UserError, match="--replace"):
-        write("new.parquet", False)
-    write("new.parquet", True)
-    (tmp_path / "thesis.docx").touch()
-    with pytest.raises(UserError, match=r"more than predictions: 'thesis\.docx'"):
-        write("newer.parquet", True)
-    assert below(tmp_path) == ["_SUCCESS", "new.parquet", "thesis.docx"]
-
-
 @pytest.mark.parametrize("source", ["{}/out", "{}/out/*.parquet", "file://{}/out/a.parquet", "{}", "{}/link/a.parquet"])
 def test_predictions_stay_clear_of_the_input(tmp_path, source):
     (tmp_path / "out").mkdir()
@@ -164,11 +161,11 @@ def test_predictions_stay_clear_of_the_input(tmp_path, source):
 def test_a_work_folder_touches_only_its_own(spark, tmp_path, dead_attempt):
     (tmp_path / "work").mkdir()
     (tmp_path / "work" / "notes.txt").touch()
-    dead = Path(WorkFolder(str(tmp_path / "work"), run_folders(tmp_path / "out")).open(spark).path)
+    dead = Path(WorkFolder(str(tmp_path / "work"), run_folders(tmp_path / "out")).open(spark).parent.path)
     dead.rename(dead.with_name(dead.name[: dead.name.index("-h") + 1] + dead_attempt))
     work = WorkFolder(str(tmp_path / "work"), run_folders(tmp_path / "out"))
     assert below(tmp_path) == ["work/notes.txt"]
-    assert work.open(spark).parent.path == str(tmp_path / "work")
+    assert work.open(spark).parent.parent.path == str(tmp_path / "work")
     work.remove()
     assert below(tmp_path) == ["work/notes.txt"]
 

@@ -11,13 +11,15 @@ import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from treegauge.errors import UserError
+from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels.flat import Tree
 from treegauge.models.ensemble import Ensemble, InMemory, Part
 from treegauge.models.manifest import FILE, Damaged, Manifest, Stamp, require
 from treegauge.models.model import Model
 from treegauge.models.scratch_trees import ScratchTrees
 from treegauge.models.tree_files import Shape, read_trees, write_trees
-from treegauge.storage import Place
+from treegauge.sharing import tries
+from treegauge.storage import Place, for_each
 from treegauge.tasks import fan_out, gathered
 
 # Up to this many bytes of Parquet, the trees are read on the driver and travel with the tasks.
@@ -34,14 +36,15 @@ def is_ours(folder: Place) -> bool:
 def save_model(spark: SparkSession, model: Model, folder: Place) -> None:
     if not isinstance(model, Ensemble):
         raise TypeError(f"Only treegauge's own models can be saved, not a {type(model).__name__}.")
-    for table in ("splits", "levels"):
-        (folder / table).make_folder()
+    folder.make_folder()
     counts = [part.count for part in model.parts]
     items = list(zip(range(len(counts)), accumulate([0, *counts]), model.parts, strict=False))
-    write = partial(_write_part, folder, len(model.classes or ()) if model.output == "shares" else 1)
-    on_driver = all(isinstance(part, InMemory) for part in model.parts)
-    written = list(map(write, items)) if on_driver else fan_out(spark, write, items)
-    files = {name: stamp for stamps in written for name, stamp in stamps.items()}
+    outputs = len(model.classes or ()) if model.output == "shares" else 1
+    if all(isinstance(part, InMemory) for part in model.parts):
+        files = _take(folder, [_write_part(folder, outputs, item) for item in items])
+    else:
+        with tries(spark, folder) as tried:
+            files = _take(folder, fan_out(spark, partial(_write_part, tried, outputs), items))
 
     cuts = ([np.full(len(edges), place), np.arange(len(edges)), edges] for place, edges in enumerate(model.edges))
     files |= _write_table(folder, "cuts.parquet", _CUTS, cuts)
@@ -59,11 +62,18 @@ def _part_names(number: int) -> list[str]:
     return [f"{table}/part-{number:05}.parquet" for table in ("splits", "levels")]
 
 
-def _write_part(folder: Place, outputs: int, item: tuple[int, int, Part]) -> dict[str, Stamp]:
+def _write_part(folder: Place, outputs: int, item: tuple[int, int, Part]) -> dict[str, tuple[Place, Stamp]]:
+    """Under fresh names, so that a try which Spark gave up on cannot write over the one that it took."""
     number, first, part = item
-    splits, levels = _part_names(number)
-    write_trees(part.trees(), first, outputs, folder / splits, folder / levels)
-    return {name: _stamp(folder / name) for name in (splits, levels)}
+    splits, levels = files = [folder / fresh_name("part") for _ in range(2)]
+    write_trees(part.trees(), first, outputs, splits, levels)
+    return {name: (file, _stamp(file)) for name, file in zip(_part_names(number), files, strict=True)}
+
+
+def _take(folder: Place, reported: list[dict[str, tuple[Place, Stamp]]]) -> dict[str, Stamp]:
+    written = {name: found for files in reported for name, found in files.items()}
+    for_each(folder, lambda name: written[name][0].move_to(folder / name), list(written))
+    return {name: stamp for name, (_, stamp) in written.items()}
 
 
 def _write_table(folder: Place, name: str, schema: pa.Schema, pieces: Iterable[list[np.ndarray]]) -> dict[str, Stamp]:

@@ -13,12 +13,17 @@ from threading import Event, Thread
 
 import psutil
 
-from treegauge.storage import Place
+from treegauge.results.move import PLAN
+from treegauge.storage import WORK, Place
 
 SECONDS_BETWEEN_RENEWALS = 5.0
 SECONDS_UNTIL_STALE = 60.0
 
+IN_USE = "in-use"
+"""Marks the work folder of a run that has finished."""
+
 _OWNER = re.compile(r"h([0-9a-f]{8})-p(\d{1,9})-[0-9a-f]{8}")
+_NAME = re.compile(rf"{_OWNER.pattern}(\.lease)?|{WORK}[0-9a-f]{{8}}-{_OWNER.pattern}(-\w{{8}})?")
 
 
 def digest(text: str) -> str:
@@ -36,6 +41,10 @@ def new_attempt() -> str:
     return f"h{_host()}-p{os.getpid()}-{secrets.token_hex(4)}"
 
 
+def is_attempt(name: str) -> bool:
+    return _OWNER.fullmatch(name) is not None
+
+
 def is_alive(name: str) -> bool | None:
     """Whether the process behind a name still runs. None where it is on another machine."""
     owner = _OWNER.search(name)
@@ -51,11 +60,23 @@ def clear_attempts(folder: Place, prefix: str = "", *, beaten: bool = False) -> 
     """Delete what dead attempts left. Once this run has `beaten` the others, also those on other machines."""
     with suppress(OSError):
         for child in folder.children():
-            if child.name.startswith(prefix) and _OWNER.search(child.name):
-                alive = is_alive(child.name)
-                if alive is False or (beaten and alive is None):
-                    with suppress(OSError):
+            if child.name.startswith(prefix) and _NAME.fullmatch(child.name):
+                with suppress(OSError):
+                    alive = is_alive(child.name)
+                    is_over = alive is False or (beaten and alive is None and not (child / IN_USE).exists())
+                    # A move that is not settled holds the only copy of an earlier run.
+                    if is_over and not (child / PLAN).exists():
                         child.delete()
+
+
+def is_leased(folder: Place) -> bool:
+    """Whether a run may be moving its files just now. This does not wait."""
+    for other in folder.children():
+        if other.name.endswith(".lease") and (alive := is_alive(other.name)) is not False:
+            renewed = other.info().mtime
+            if alive or (renewed is not None and time.time() - renewed.timestamp() < SECONDS_UNTIL_STALE):
+                return True
+    return False
 
 
 @contextmanager
@@ -75,6 +96,7 @@ def lease(folder: Place, attempt: str) -> Iterator[None]:
         while any(_holds(other, marker) for other in folder.children()):
             marker.delete()
             time.sleep(random.uniform(0.05, 0.5))
+            folder.make_folder()
             marker.write_bytes(b"")
         renewer.start()
         yield
@@ -82,7 +104,9 @@ def lease(folder: Place, attempt: str) -> Iterator[None]:
         released.set()
         if renewer.is_alive():
             renewer.join()
-        marker.delete()
+        # A marker that stays goes stale.
+        with suppress(OSError):
+            marker.delete()
 
 
 def _holds(other: Place, ours: Place) -> bool:

@@ -1,55 +1,55 @@
 """The output of `score`: a plain Parquet data set."""
 
-import os
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from treegauge.errors import UserError, listed
+from treegauge.errors import UserError
 from treegauge.results.destination import STAGING, Destination
-from treegauge.storage import Place, is_remote, locate
+from treegauge.results.move import Sizes
+from treegauge.results.overlap import address, first_read
+from treegauge.results.ownership import is_prediction_part
+from treegauge.storage import WORK, Place, for_each
 
-_DONE = "_SUCCESS"
-_PART = re.compile(r".*\.parquet|\..*\.crc|_SUCCESS|_(started|committed)_\d+")
+DONE = "_SUCCESS"
 
 
 class DataSet(Destination):
-    def __init__(self, output: Place, replace: bool, sources: Iterable[str] = ()) -> None:
-        self.output = output
-        self.keep_clear_of(sources)
-        super().__init__(output, "score", replace)
+    elsewhere = "Give --output a folder of its own."
 
-    def keep_clear_of(self, sources: Iterable[str]) -> None:
-        """Refuse an output that is, holds or lies in the input or the model."""
-        ours = _address(self.output.uri)
-        if any(theirs.startswith(ours) or ours.startswith(theirs) for theirs in map(_address, sources)):
+    def __init__(self, output: Place, replace: bool, inputs: Sequence[str] = (), models: Sequence[str] = ()) -> None:
+        super().__init__(output, "score", replace, inputs, models)
+
+    def keep_clear_of(self, inputs: Sequence[str], models: Sequence[str] = ()) -> None:
+        ours, sources = address(self.output.uri), [*inputs, *models]
+        if first_read(models, [self.output]) or any(address(source)[: len(ours)] == ours for source in sources):
             raise UserError(f"--output {self.output} overlaps the input or the model. Give a folder of its own.")
+        super().keep_clear_of(inputs, models)
 
     def finished(self) -> list[str]:
-        return [child.name for child in self.output.children() if child.name != STAGING]
+        return [file.name for file in self._held() if file.name.startswith("part-")]
 
-    def check(self, finished: list[str]) -> None:
-        if others := [name for name in finished if not _PART.fullmatch(name) or (self.output / name).is_folder()]:
-            raise UserError(
-                f"{self.output} holds more than predictions: {listed(others, 3)}. Give --output a folder of its own."
-            )
-        if finished and not self.replace:
+    def replaced(self) -> Sizes:
+        held = self._held()
+        sizes = dict(zip((file.name for file in held), for_each(self.output, Place.size, held), strict=True))
+        files = [file for file in held if sizes[file.name]]
+        are_ours = for_each(self.output, lambda file: is_prediction_part(file, of_a_run=False), files)
+        ours = {file.name: sizes[file.name] or 0 for file, is_ours in zip(files, are_ours, strict=True) if is_ours}
+        if ours and sizes.get(DONE) == 0:
+            ours[DONE] = 0
+        self.refuse_others([name for name in sizes if name not in ours])
+        if ours and not self.replace:
             raise UserError(f"{self.output} holds data already. Give another --output, or --replace.")
+        return ours
+
+    def examples(self) -> list[str]:
+        return [f"part-{0:032}.parquet"]
+
+    def is_mark(self, path: str) -> bool:
+        return path == DONE
 
     def lost_race(self) -> UserError:
         return UserError(
             f"Another run wrote to {self.output} while this one worked, and is kept. Give each its own --output."
         )
 
-    def move_in(self, stage: Place) -> None:
-        for name in sorted(self.finished(), key=lambda name: name != _DONE):
-            (self.output / name).delete()
-        for file in stage.children():
-            file.move_to(self.output / file.name)
-        (self.output / _DONE).write_bytes(b"")
-
-
-def _address(location: str) -> str:
-    """One spelling for a place, which ends in a slash. It holds no scheme, since s3 and s3a are one store."""
-    if is_remote(location):
-        return re.sub(r"^.*?:/+([^/]*@)?", "//", location.partition("?")[0]).rstrip("/") + "/"
-    return os.path.join(os.path.realpath(locate(location).path), "")
+    def _held(self) -> list[Place]:
+        return [child for child in self.output.children() if child.name != STAGING and not child.name.startswith(WORK)]

@@ -1,6 +1,5 @@
 """Stored result tables, read without Spark."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +9,7 @@ from pyarrow.dataset import ParquetFileFormat
 
 from treegauge.errors import UserError, suggestion
 from treegauge.results.schemas import FORMAT_VERSION, SCHEMAS
-from treegauge.storage import Place
+from treegauge.storage import Place, for_each
 
 
 def table_folder(output: Place, table: str, run_id: str) -> Place:
@@ -59,9 +58,7 @@ def read_across_runs(
         except OSError, pa.ArrowException:
             return []
 
-    # On an object store nearly all the time is spent waiting.
-    with ThreadPoolExecutor(1 if output.is_local else 16) as pool:
-        return list(pool.map(read, run_ids))
+    return for_each(output, read, run_ids)
 
 
 def finished_runs(output: Place) -> list[dict[str, Any]]:

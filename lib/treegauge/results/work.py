@@ -1,66 +1,63 @@
 """A run's scratch folder."""
 
 import atexit
+import os
 import tempfile
+import weakref
 from contextlib import suppress
 
 from pyspark.sql import SparkSession
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.files import first_line
-from treegauge.results.attempts import clear_attempts, digest, new_attempt
+from treegauge.results.attempts import IN_USE, clear_attempts, digest, new_attempt
 from treegauge.results.destination import Destination
-from treegauge.session import cores, shares_our_disk
-from treegauge.storage import Place, locate
-from treegauge.tasks import fan_out
+from treegauge.session import shares_our_disk
+from treegauge.sharing import for_tasks
+from treegauge.storage import WORK, Place, locate
 
-_PREFIX = "treegauge-work-"
+_REMEDY = "Give --work-dir a URI or a mounted path that they and this machine can all write to."
 
 
 class WorkFolder:
-    """Made when it is first asked for. Its name lets a rerun find what a dead run left."""
+    """Made when it is first asked for. Its name lets any later run tell whether its owner is dead."""
 
     def __init__(self, work_dir: str | None, destination: Destination | None) -> None:
-        self._destination = destination
+        self._destination, self._owner = destination, os.getpid()
         self._given = None if work_dir is None else locate(work_dir)
-        self._prefix = f"{_PREFIX}{digest(destination.attempts.uri if destination else '')}-"
-        self._place: Place | None = None
+        self._prefix = f"{WORK}{digest(destination.attempts.uri if destination else '')}-"
+        self._outer: Place | None = None
+        self._inner: Place | None = None
+        clear_attempts(locate(tempfile.gettempdir()), WORK)
         if self._given is not None:
-            clear_attempts(self._given, self._prefix)
+            clear_attempts(self._given, WORK)
             self._make(self._given)
             self.remove()
 
-    def open(self, spark: SparkSession) -> Place:
-        if self._place is not None:
-            return self._place
-        if self._given is not None:
-            place = self._make(self._given)
-        elif shares_our_disk(spark):
-            clear_attempts(locate(tempfile.gettempdir()), _PREFIX)
-            # mkdtemp keeps other users out of the rows that are staged there.
-            place = self._place = locate(tempfile.mkdtemp(prefix=f"{self._prefix}{new_attempt()}-"))
-        elif self._destination is not None:
-            place = self._make(self._destination.attempts)
-        else:
-            raise UserError("This job needs scratch space that Spark's executors can reach. Name it with work_dir=.")
-        atexit.register(self.remove)
-        if not shares_our_disk(spark) and not all(
-            fan_out(spark, _is_visible, [place / "probe"] * min(cores(spark), 4))
-        ):
-            raise UserError(
-                f"Spark's executors cannot see {self._given or place.parent}. "
-                "Give --work-dir a URI or a mounted path that they and this machine can all write to."
-            )
-        return place
+    @property
+    def is_open(self) -> bool:
+        return self._inner is not None
 
-    def clear_beaten(self) -> None:
-        """Once the run is finished, other attempts at it have no use for their folders."""
+    def open(self, spark: SparkSession) -> Place:
+        if self._inner is None:
+            atexit.register(self.remove)
+            self._inner = for_tasks(spark, self._make(self._parent(spark)), _REMEDY)
+        return self._inner
+
+    def finish(self) -> None:
+        """Once the run is stored, other attempts at it have no use for their folders. Its result still has."""
+        with suppress(OSError):
+            if self._outer is not None:
+                (self._outer / IN_USE).write_bytes(b"")
         if self._given is not None:
             clear_attempts(self._given, self._prefix, beaten=True)
 
     def remove(self) -> None:
+        # A forked child holds a copy of this object, and not the folder.
+        if os.getpid() != self._owner:
+            return
         atexit.unregister(self.remove)
-        place, self._place = self._place, None
+        place, self._outer, self._inner = self._outer, None, None
         # A task that is still being stopped may add a file while the folder goes.
         for _ in range(3):
             with suppress(OSError):
@@ -70,10 +67,19 @@ class WorkFolder:
         if self._destination is not None:
             self._destination.tidy()
 
+    def _parent(self, spark: SparkSession) -> Place:
+        if self._given is not None:
+            return self._given
+        if shares_our_disk(spark):
+            return locate(tempfile.gettempdir())
+        if self._destination is None:
+            raise UserError("This job needs scratch space that Spark's executors can reach. Name it with --work-dir.")
+        return self._destination.attempts
+
     def _make(self, parent: Place) -> Place:
-        place = self._place = parent / f"{self._prefix}{new_attempt()}"
+        place = self._outer = parent / f"{self._prefix}{new_attempt()}"
         try:
-            place.make_folder()
+            place.with_mode(0o700).make_folder()
             (place / "probe").write_bytes(b"probe")
         except OSError as error:
             self.remove()
@@ -83,7 +89,22 @@ class WorkFolder:
         return place
 
 
-def _is_visible(probe: Place) -> bool:
-    with suppress(OSError):
-        return probe.exists()
-    return False
+class Claim:
+    """The folder is removed when nothing holds its claim any more."""
+
+    def __init__(self, work: WorkFolder, needs: object = None) -> None:
+        """What it `needs`, such as another result's model, lasts as long."""
+        self._needs = needs
+        self._pin: weakref.finalize | None = None
+        weakref.finalize(self, work.remove)
+
+    def give_to(self, holder: object) -> None:
+        weakref.finalize(holder, id, self)
+
+    def pin(self) -> None:
+        """For a DataFrame. Plans and views that are made from it live on in Spark, where Python cannot follow them."""
+        self._pin = self._pin or weakref.finalize(self, id, self)
+
+    def unpin(self) -> None:
+        if self._pin is not None:
+            self._pin.detach()

@@ -1,5 +1,6 @@
 """What every settings object is made of."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from inspect import get_annotations
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
@@ -7,6 +8,26 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from treegauge.errors import UserError, suggestion
+
+# What scikit-learn, MLlib and others call our options.
+_OTHER_NAMES = frozendict(
+    {
+        "trees": "n_estimators num_trees numTrees ntree ntrees n_trees",
+        "seed": "random_state random_seed",
+        "response": "target target_col label label_col labelCol y outcome",
+        "predictors": "features feature_names featuresCol",
+        "weight": "sample_weight weightCol",
+        "predictors_per_split": "max_features mtry",
+        "min_split": "min_samples_split",
+        "min_leaf": "min_samples_leaf minInstancesPerNode",
+        "bag_size": "max_samples",
+        "test_fraction": "test_size",
+        "folds": "cv n_splits",
+        "repeats": "n_repeats",
+        "event": "pos_label",
+        "replace": "overwrite",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -25,8 +46,22 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def our_name(name: str, known: Collection[str]) -> str | None:
+    """The option that another library calls so."""
+    return next((ours for ours, others in _OTHER_NAMES.items() if name in others.split() and ours in known), None)
+
+
+def _holds_a_column(value: Any) -> bool:
+    library = type(value).__module__.partition(".")[0]
+    if library == "pyarrow":
+        return hasattr(value, "null_count")
+    return library in ("pyspark", "polars") or bool(getattr(value, "ndim", 0))
+
+
 def as_label(value: Any) -> Any:
     """A Python or TOML value as its label: `true` for True, `1` for 1.0."""
+    if _holds_a_column(value):
+        raise ValueError("a column is no label")
     value = value.item() if hasattr(value, "item") else value
     if isinstance(value, bool):
         return str(value).lower()
@@ -102,7 +137,9 @@ class Settings(BaseModel):
         """Build the settings, or explain the first mistake in the command line's terms."""
         for name in options:
             if name not in cls.model_fields:
-                raise UserError(f"There is no option {name!r}. {suggestion(name, cls.model_fields)}")
+                ours = our_name(name, cls.model_fields)
+                hint = f"Here it is called {ours!r}." if ours else suggestion(name, cls.model_fields)
+                raise UserError(f"There is no option {name!r}. {hint}")
         try:
             return cls(**{name: value for name, value in options.items() if value is not None})
         except ValidationError as invalid:
@@ -111,6 +148,13 @@ class Settings(BaseModel):
             if not error["loc"]:
                 raise UserError(reason) from None
             name = flag(str(error["loc"][0]))
+            if _holds_a_column(error["input"]):
+                takes = cls.takes(str(error["loc"][0]))
+                wanted = {"COL": "a column's name", "SQL": "Spark SQL as text"}.get(takes.word if takes else "")
+                raise UserError(
+                    f"{name} takes {wanted or 'a plain value'}, not the {type(error['input']).__name__} itself. "
+                    "To use values of your own, add them to the table as a column, and give its name."
+                ) from None
             reason += "" if reason.endswith((".", "?")) else "."
             raise UserError(f"{name} is required." if error["type"] == "missing" else f"{name}: {reason}") from None
 

@@ -10,6 +10,7 @@ from typing import Any
 import vl_convert
 
 from treegauge.errors import UserError
+from treegauge.redaction import redact
 from treegauge.storage import locate
 
 Spec = dict[str, Any]
@@ -56,12 +57,19 @@ class Chart:
 
     def save(self, path: str | os.PathLike[str], scale: float = 2.0) -> None:
         """Write a .png, with `scale` pixels per point, or an .svg."""
-        suffix = PurePath(path).suffix.lower()
-        if suffix not in (".png", ".svg"):
-            raise UserError(f"Cannot tell the format of {os.fspath(path)!r}. End the name in .png or .svg.")
+        if not isinstance(path, str | os.PathLike):
+            raise UserError(f"A {type(path).__name__} is no path. Give a file's name, or call png() or svg().")
         target = locate(os.fspath(path))
-        target.parent.make_folder()
-        target.write_bytes(self.png(scale) if suffix == ".png" else self.svg().encode())
+        suffix = PurePath(target.name).suffix.lower()
+        if suffix not in (".png", ".svg"):
+            raise UserError(f"Cannot tell the format of {str(target)!r}. End the name in .png or .svg.")
+        content = self.png(scale) if suffix == ".png" else self.svg().encode()
+        try:
+            target.parent.make_folder()
+            target.write_bytes(content)
+        except (OSError, ValueError) as error:
+            reason = redact(str(error)).rstrip(". ")
+            raise UserError(f"Cannot write {target}: {reason}. Give a path that you may write to.") from None
 
     def _repr_svg_(self) -> str:
         return self.svg()
