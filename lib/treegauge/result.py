@@ -78,7 +78,7 @@ def destination_for(
 
 def refuse_closed(model: object) -> None:
     if id(model) in _CLOSED_MODELS:
-        raise UserError(wording([])(CLOSED))
+        raise UserError(CLOSED)
 
 
 class Result:
@@ -98,7 +98,9 @@ class Result:
         self._sources, self._words, self._is_emptied = sources, job.progress.worded, False
         self._claim = Claim(work, getattr(settings, "model", None))
         if self._model_needs_folder:
-            self._claim.give_to(outcome.model)
+            # Its pieces read the folder too, and a copy of the model shares them.
+            model = outcome.model
+            self._claim.give_to(model, getattr(model, "edges", None), *getattr(model, "parts", ()))
         self._stamp()
 
     @property
@@ -214,7 +216,7 @@ class Result:
 
     def _usable(self, frame: DataFrame) -> DataFrame:
         if self._is_emptied:
-            raise UserError(self._words(CLOSED))
+            raise UserError(CLOSED)
         return frame
 
     def _handed_out(self, frame: DataFrame) -> DataFrame:

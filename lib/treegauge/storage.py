@@ -18,8 +18,8 @@ from treegauge.redaction import redact, split_parameters
 WORK = "treegauge-work-"
 """How the name of a work folder starts."""
 CLOSED = (
-    "This result was closed, which removed its work folder. Use it before close() or the end of its `with` block, "
-    "or keep what you need with --output, --save-model and --save-predictions."
+    "The result was closed, or its work folder was otherwise removed. Use a result before close() or the end of its "
+    "`with` block, or keep what you need with `output`, save_model=True and save_predictions=True."
 )
 # S3 copies no more in one request, and a move there is a copy.
 MOST_COPIED_BYTES = 5_000_000_000

@@ -1,3 +1,4 @@
+import copy
 import gc
 import os
 import shutil
@@ -62,6 +63,12 @@ def test_a_model_keeps_its_folder_until_it_is_dropped():
     del scored
     gc.collect()
     assert os.listdir("work") == []
+
+
+def test_a_copy_of_a_model_keeps_the_folder_too():
+    model = copy.copy(grow().model)
+    gc.collect()
+    assert len(list(model.trees())) == 2 and len(list(model.edges)) == len(model.predictors)
 
 
 def test_frames_outlive_their_results():

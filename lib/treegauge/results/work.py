@@ -98,8 +98,11 @@ class Claim:
         self._pin: weakref.finalize | None = None
         weakref.finalize(self, work.remove)
 
-    def give_to(self, holder: object) -> None:
-        weakref.finalize(holder, id, self)
+    def give_to(self, *holders: object) -> None:
+        for holder in holders:
+            # None and plain lists cannot be followed, and read no file.
+            with suppress(TypeError):
+                weakref.finalize(holder, id, self)
 
     def pin(self) -> None:
         """For a DataFrame. Plans and views that are made from it live on in Spark, where Python cannot follow them."""
