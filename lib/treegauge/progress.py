@@ -14,6 +14,7 @@ lazy from pyspark.sql import SparkSession
 
 lazy from treegauge.session import task_counts
 
+CAUTION = "Caution: "
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_BETWEEN_LINES = 30.0
 
@@ -88,7 +89,11 @@ class Progress:
     def note(self, text: str) -> None:
         """Tell the user now, and keep it for `runs.notes`."""
         self.notes.append(text := self.worded(text))
-        self._say(f"Note: {printable(text)}")
+        self._say(printable(text if text.startswith(CAUTION) else f"Note: {text}"))
+
+    def caution(self, text: str) -> None:
+        """A note on what may make the figures mislead, which the summary and the report show beside them."""
+        self.note(CAUTION + text)
 
     def _say(self, line: str) -> None:
         if not self.quiet:

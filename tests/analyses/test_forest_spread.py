@@ -65,7 +65,7 @@ def test_small_tasks_grow_as_good_a_forest(spark, monkeypatch, metric):
     table["y"] = table.y if metric == "r2" else (table.y > 7).astype(int)
     options = {"trees": 20, "min_leaf": 5, "predictors_per_split": 2}
     whole, parted = grown(table, **options), grown(table, task_rows=2_000, **options)
-    assert any("--task-rows" in note for note in parted.notes)
+    assert any("`task_rows`" in note for note in parted.notes)
     assert figures(parted, event="1")[metric] == pytest.approx(figures(whole, event="1")[metric], abs=0.005)
     assert np.allclose(importances(parted).relative_importance, importances(whole).relative_importance, atol=3)
     leaves = [np.mean([len(tree.left) for tree in run.model.trees()]) for run in (whole, parted)]
@@ -90,6 +90,6 @@ def test_the_smallest_node_rises_so_that_a_tree_fits_a_task(spark, monkeypatch):
     table, options = mixed(1_000), {"trees": 3}
     asked = grown(table, min_split=63, **options)
     monkeypatch.setattr(trees, "_TREE_BYTES", 5_000)
-    raised = grown(table, **options)
-    assert "--min-split is raised to 63, so that one task can hold a whole tree." in raised.notes
+    raised = grown(table, min_split=5, **options)
+    assert "`min_split` is raised to 63, so that one task can hold a whole tree." in raised.notes
     assert_same_runs(asked, raised)

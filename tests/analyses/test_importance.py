@@ -53,7 +53,7 @@ def test_numbered_classes_are_matched_to_labels_or_refused(booster, tmp_path):
     guessed = treegauge.importance(yes_no, model=path, response="answer", event="Yes", **QUIET)
     assert figure(guessed, "auc") == pytest.approx(auc, rel=1e-9)
     assert "class 1 is taken to be 'Yes'" in guessed.notes[0]
-    with pytest.raises(UserError, match=r"'sale', 'walked', but the model's classes are '0', '1'.*--classes"):
+    with pytest.raises(UserError, match=r"'sale', 'walked', but the model's classes are '0', '1'.*`classes`"):
         treegauge.importance(NEW, model=path, response="answer", **QUIET)
 
 

@@ -58,7 +58,7 @@ def test_kept_columns_keep_their_values_types_and_names(spark):
 def test_data_is_overwritten_only_under_replace(tmp_path):
     options = {"model": MODEL, "id": "row", "output": tmp_path / "out", "quiet": True}
     treegauge.score(ROWS, **options)
-    with pytest.raises(UserError, match="--replace"):
+    with pytest.raises(UserError, match="replace=True"):
         treegauge.score(ROWS.head(3), **options)
     assert len(pd.read_parquet(tmp_path / "out")) == len(ROWS)
     treegauge.score(ROWS.head(3), replace=True, **options)

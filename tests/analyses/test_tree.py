@@ -51,7 +51,7 @@ def test_nodes_above_task_rows_still_count_every_row(spark, response, cost):
     for _, leaf in by_leaf:
         own, actual = (leaf.prediction, leaf.y) if response == "y" else (leaf.probability_top, leaf.label == "top")
         assert own.iloc[0] == pytest.approx(actual.mean(), rel=1e-9)
-    assert any("--task-rows" in note for note in sampled.notes)
+    assert any("`task_rows`" in note for note in sampled.notes)
     assert not any("hopeful" in note for note in sampled.notes)
 
 

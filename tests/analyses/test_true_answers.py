@@ -235,7 +235,7 @@ def test_a_customers_key_suggests_keeping_its_rows_together(name, spelt, count):
     random = np.random.default_rng(0)
     table = noise(count).assign(**{name: list(map(spelt, random.permutation(count) * 3))})
     table = table.loc[table.index.repeat(4)].assign(x0=random.normal(size=4 * count))
-    assert f"together='{name}'" in cautions(grown(table, trees=5))[0].replace("--together ", "together=")
+    assert f"together='{name}'" in cautions(grown(table, trees=5))[0]
     assert not any("key" in caution for caution in cautions(grown(table, trees=5, together=name)))
 
 

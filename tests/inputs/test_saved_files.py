@@ -44,5 +44,5 @@ def test_gain_and_forest_give_the_clean_results(clean, tmp_path, name):
 
 def test_a_stray_word_stops_a_forest_that_would_use_its_column(spark, tmp_path):
     ROWS.assign(calls=[*ROWS.calls[:-1], "about 7"]).to_csv(tmp_path / "rows.csv", index=False)
-    with pytest.raises(treegauge.UserError, match=r"'calls'.*'about 7'.*--numbers"):
+    with pytest.raises(treegauge.UserError, match=r"'calls'.*'about 7'.*numbers='calls'"):
         treegauge.forest(tmp_path / "rows.csv", response="churned", quiet=True)

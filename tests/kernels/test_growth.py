@@ -152,7 +152,7 @@ def test_a_split_on_many_levels_wins_only_with_its_discounted_gain(criterion, cl
     for seed in range(30):
         random = np.random.default_rng(seed)
         codes = np.stack([random.integers(0, 20, 300), random.integers(0, 40, 300)]).astype(np.uint16)
-        response = reference.classes_of(codes[0] / 25 + codes[1] % 2 * 0.9 + random.normal(size=300), classes)
+        response = reference.classes_of(codes[0] / 12 + codes[1] % 2 * 0.9 + random.normal(size=300), classes)
         weight, table = random.uniform(0.5, 2, 300), Table(codes, np.array([20, 40]), np.array([False, True]))
         rules, once = Rules(criterion, classes, 2, 1, 1, 0, False, 0), np.ones(300, np.uint8)
         alone = [Grower(Table(*(own[[at]] for own in table)), response, weight, rules).grow(once) for at in (0, 1)]

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from treegauge.analyses.cautions import give_cautions
-from treegauge.analyses.losses import Loss
 from treegauge.analyses.dependence import leading, partial_dependence
 from treegauge.analyses.groups import all_groups, named_groups
+from treegauge.analyses.losses import Loss
 from treegauge.analyses.measures.accuracy import judge
 from treegauge.analyses.opening import checked, opened
 from treegauge.analyses.permutation import Subject, Trial, permutation_importance

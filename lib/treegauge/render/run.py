@@ -9,10 +9,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treegauge.progress import CAUTION
 from treegauge.render.wording import natural_order
 from treegauge.results.reader import read_folder
 from treegauge.results.schemas import SCHEMAS, VALIDATIONS
-from treegauge.results.verdicts import CAUTION, NO_SKILL
+from treegauge.results.verdicts import NO_SKILL
 from treegauge.storage import Place
 
 type Row = dict[str, Any]

@@ -1,6 +1,6 @@
 """The short summary of a run on stdout."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -13,7 +13,7 @@ from treegauge.render.outline import Outline
 from treegauge.render.run import Run, Tables
 from treegauge.render.segments import choose_segments
 from treegauge.render.wording import fixed, label, left_out, number
-from treegauge.results.verdicts import CAUTION
+from treegauge.progress import CAUTION
 
 MOST_POINTS = 20
 MOST_CURVES = 3
@@ -23,12 +23,12 @@ _BAR_WIDTH = 24
 _LOG_WIDTH = 120
 
 
-def print_summary(tables: Tables) -> None:
+def print_summary(tables: Tables, worded: Callable[[str], str] = str) -> None:
     console = Console(markup=False, emoji=False, highlight=False, force_jupyter=False)
     if not console.is_terminal:
         console.width = _LOG_WIDTH
     with console.capture() as captured:
-        for part in _parts(Run(tables), plain=console.options.ascii_only):
+        for part in _parts(Run(tables), console.options.ascii_only, worded):
             console.print()
             console.print(part)
     # A log that is not in UTF-8 must not fail the run over a label or a dash.
@@ -36,11 +36,12 @@ def print_summary(tables: Tables) -> None:
     print("\n".join(line.rstrip() for line in text.splitlines()), flush=True)
 
 
-def _parts(run: Run, plain: bool) -> Iterator[RenderableType]:
+def _parts(run: Run, plain: bool, worded: Callable[[str], str]) -> Iterator[RenderableType]:
     yield Text.assemble((findings.title(run), "bold"), "\n", findings.subject(run), "\n", findings.method(run))
     yield _grid([[h.name, Text(h.value, "bold"), Text(h.meaning, "dim")] for h in findings.headlines(run)])
     if said := findings.sentences(run):
-        yield Text("\n".join(said))
+        yield Text("
+".join(map(worded, said)))
     for caution in run.cautions:
         yield Text.assemble((CAUTION, "bold yellow"), label(caution, 1000))
 

@@ -11,7 +11,7 @@ from treegauge.settings.conditions import Condition
 lazy from treegauge.settings.shared import Analysis
 
 _OF_NUMBERS = {"r2", "mse", "rmse", "mad", "mape"}
-_OF_ANY_RESPONSE = {"cases", "unlabelled_cases", "leaves"}
+_OF_ANY_RESPONSE = {"cases", "unlabelled_cases", "leaves", "min_split"}
 _MOST_NAMED = 5
 
 
@@ -22,6 +22,8 @@ def refuse_inapplicable(job: str, settings: Analysis) -> None:
         metric = Condition.parse(text).metric
         if metric == "leaves" and job in ("forest", "importance"):
             reason = f"the {job} job has no leaves"
+        elif metric == "min_split" and job != "forest":
+            reason = "only the forest job has min_split"
         elif task and metric not in _OF_ANY_RESPONSE and (metric in _OF_NUMBERS) != (task == "regression"):
             reason = f"{task} has no {metric}"
         elif metric in ("auc_lower", "auc_upper") and settings.weight is not None:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-CAUTION = "Caution: "
-"""Starts a note that the summary and the report show beside the findings."""
 NO_SKILL = "The model does no better than"
 """Starts the caution after which no predictor is announced as a leader."""
 

@@ -50,7 +50,7 @@ def customer_keys(
     columns = {
         own.name: (column, False)
         for own, column in zip(predictors, values, strict=True)
-        if own.kind == "level" or (own.kind == "number" and not (column[:64] % 1 > 0).any())
+        if own.kind == "level" or (own.kind == "number" and not (column[:64] > np.floor(column[:64])).any())
     }
     for name, text in texts.items():
         is_coded = pc.all(pc.match_substring_regex(text, r"^[\w-]*([A-Za-z][\w-]*\d|\d[\w-]*[A-Za-z])[\w-]*$")).as_py()
