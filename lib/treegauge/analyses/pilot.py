@@ -103,5 +103,5 @@ class Pilot:
 
 
 def node_sizes(least: int, bag: float) -> list[int]:
-    """2, 5, 10, 20, 40... from the least, while a tree could still split twice."""
-    return [least, *(size for size in (5 << power for power in range(26)) if least < size <= bag / 4)]
+    """2, 5, 10, 20, 40... from the least, up to half of the bag."""
+    return [least, *(size for size in (5 << power for power in range(26)) if least < size <= bag / 2)]

@@ -7,13 +7,13 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from treegauge.progress import CAUTION
 from treegauge.render import findings, sheets
 from treegauge.render.curves import load_curves
 from treegauge.render.outline import Outline
 from treegauge.render.run import Run, Tables
 from treegauge.render.segments import choose_segments
 from treegauge.render.wording import fixed, label, left_out, number
-from treegauge.progress import CAUTION
 
 MOST_POINTS = 20
 MOST_CURVES = 3
@@ -40,8 +40,7 @@ def _parts(run: Run, plain: bool, worded: Callable[[str], str]) -> Iterator[Rend
     yield Text.assemble((findings.title(run), "bold"), "\n", findings.subject(run), "\n", findings.method(run))
     yield _grid([[h.name, Text(h.value, "bold"), Text(h.meaning, "dim")] for h in findings.headlines(run)])
     if said := findings.sentences(run):
-        yield Text("
-".join(map(worded, said)))
+        yield Text("\n".join(map(worded, said)))
     for caution in run.cautions:
         yield Text.assemble((CAUTION, "bold yellow"), label(caution, 1000))
 

@@ -108,9 +108,7 @@ class ImportanceSettings(Analysis, Predicting, Permuting):
     model: ModelSource = option(..., _MODEL)
     predictors: Columns = option([], "the model's inputs in its own order, where it does not name them")
     classes: Labels = option([], "the labels of the model's classes 0, 1..., where it only numbers them")
-    allow_unseen: Columns = option(
-        [], "predictors that may match none of the model's levels, or hold its category codes"
-    )
+    allow_unseen: Columns = option([], "predictors that may match none of the model's levels, or hold codes")
 
 
 class ScoreSettings(Running, Reading):
@@ -119,9 +117,7 @@ class ScoreSettings(Running, Reading):
     model: ModelSource = option(..., _MODEL)
     predictors: Columns = option([], "the model's inputs in its own order, where it does not name them")
     classes: Labels = option([], "the labels of the model's classes 0, 1..., where it only numbers them")
-    allow_unseen: Columns = option(
-        [], "predictors that may match none of the model's levels, or hold its category codes"
-    )
+    allow_unseen: Columns = option([], "predictors that may match none of the model's levels, or hold codes")
     id: Column = option(None, "a row key to copy into the predictions")
     keep: Columns = option([], "columns to copy into the predictions")
 
