@@ -95,7 +95,7 @@ def plain_terms(loss, outputs, rows, event):
 def test_accuracy_and_importance_equal_a_plain_reference(monkeypatch, classes, loss, options):
     table, trials, engine = mixed(150).assign(w=np.arange(150) % 3 + 0.5), [], forest.permutation_importance
     table["y"] = pd.qcut(table.y, classes, labels=list("pqr"[:classes])).astype(str) if classes else table.y
-    monkeypatch.setattr(forest, "permutation_importance", lambda *given: trials.append(given[1]) or engine(*given))
+    monkeypatch.setattr(forest, "permutation_importance", lambda *given: trials.append(given[3]) or engine(*given))
     result = grown(table, trees=4, weight="w", repeats=2, group={"pair": ["a", "colour"]}, seed=5, **options)
 
     blocks, trees = trials[0].blocks, list(result.model.trees())

@@ -7,13 +7,13 @@ import pytest
 from tests.analyses.forests import assert_same_runs, figures, grown, importances, mixed
 from treegauge import tasks
 from treegauge.analyses import permutation
-from treegauge.analyses.growing import large, trees
+from treegauge.analyses.growing import large
 from treegauge.inputs.staging import binning, stage
 
 
 def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(stage, "_BLOCK_ROWS", 80)
-    monkeypatch.setattr(permutation, "SHUFFLED_TOGETHER", 160)
+    monkeypatch.setattr(stage, "BLOCK_ROWS", 80)
+    monkeypatch.setattr(permutation, "SHUFFLED_ROWS", 160)
     table = mixed(500).assign(a=lambda own: own.a.round(2), noise=lambda own: own.noise.round(2))
     table = pd.concat([table, table[:40], table[:40]]).assign(w=np.arange(580) % 3 + 1, y=lambda own: own.y.round(3))
     options = {"trees": 7, "weight": "w", "test_fraction": 0.2, "dependence": 2, "by": ["colour"]}
@@ -26,7 +26,6 @@ def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, m
     # A large table's path, with its shuffles, on five cores, from rows that come in another order at each read.
     for module in (tasks, binning):
         monkeypatch.setattr(module, "cores", lambda _: 5)
-    monkeypatch.setattr(binning, "_ONE_TASK_CELLS", 0)
     monkeypatch.setattr(tasks, "ONE_TASK_STEPS", 0)
     monkeypatch.setattr(tasks, "LIGHT_STEPS", 0)
     monkeypatch.setattr(stage, "_BUCKET_ROWS", 200)
@@ -42,21 +41,19 @@ def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, m
 
 
 def test_blocks_are_the_same_however_many_share_an_address(spark, monkeypatch):
-    monkeypatch.setattr(stage, "_BLOCK_ROWS", 5)
+    monkeypatch.setattr(stage, "BLOCK_ROWS", 5)
     table = mixed(400).assign(row=range(400))
-    options = {"trees": 3, "id": "row", "by": ["colour"], "test_fraction": 0.2}
+    options = {"trees": 3, "min_split": 5, "id": "row", "by": ["colour"], "test_fraction": 0.2}
     shared = grown(table, **options)
-    monkeypatch.setattr(stage, "_BYTES_AT_AN_ADDRESS", 1)
-    alone = grown(table, **options)
+    alone = grown(table, task_memory="100k", **options)
     assert_same_runs(shared, alone)
     pd.testing.assert_frame_equal(*(run.to_pandas("predictions") for run in (shared, alone)))
 
 
-def test_a_tree_is_the_same_whether_a_task_holds_the_table_or_is_sent_its_bag(spark, monkeypatch):
+def test_a_tree_is_the_same_whether_a_task_holds_the_table_or_is_sent_its_bag(spark):
     table, options = mixed(600), {"trees": 4, "bag_size": 0.3, "test_fraction": 0.1}
     held = grown(table, **options)
-    monkeypatch.setattr(trees, "_TASK_BYTES", 40_000)
-    assert_same_runs(held, grown(table, **options))
+    assert_same_runs(held, grown(table, task_memory="68k", **options))
 
 
 @pytest.mark.parametrize("metric", ["r2", "auc"])
@@ -86,10 +83,9 @@ def test_rare_values_outside_the_sample_are_still_split_exactly(spark):
     assert np.allclose(smooth[:-1], np.arange(1, 100) / 100, atol=0.005)
 
 
-def test_the_smallest_node_rises_so_that_a_tree_fits_a_task(spark, monkeypatch):
-    table, options = mixed(1_000), {"trees": 3}
-    asked = grown(table, min_split=63, **options)
-    monkeypatch.setattr(trees, "_TREE_BYTES", 5_000)
+def test_the_smallest_node_rises_so_that_a_tree_fits_a_task(spark):
+    table, options = mixed(1_000), {"trees": 3, "task_memory": "70k"}
+    asked = grown(table, min_split=7, **options)
     raised = grown(table, min_split=5, **options)
-    assert "`min_split` is raised to 63, so that one task can hold a whole tree." in raised.notes
+    assert "`min_split` is raised to 7, so that one task can hold a whole tree." in raised.notes
     assert_same_runs(asked, raised)

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import SparkSession
 
 from treegauge.errors import listed
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.results.schemas import headline_validation
 from treegauge.results.verdicts import NO_SKILL, stands_out
 from treegauge.tasks import fan_out
-lazy from treegauge.analyses.job import Job, Tables
+lazy from treegauge.analyses.job import Tables
 lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.progress import Progress
 
 # A leak is always among the leading predictors.
 _SUSPECTS, _LEAST_ROWS = 3, 30
@@ -22,7 +24,9 @@ _NEARLY_ALL_OF_CLASSES, _NEARLY_ALL_OF_NUMBERS = 0.95, 0.99
 _HEAVY_TAIL_PCT = 50
 
 
-def give_cautions(job: Job, blocks: Blocks, cases: Cases, tables: Tables, loss: str | None = None) -> None:
+def give_cautions(
+    spark: SparkSession, progress: Progress, blocks: Blocks, cases: Cases, tables: Tables, loss: str | None = None
+) -> None:
     """`loss` is that of permutation importance, if the job has any."""
     metrics = [row for row in _rows(tables, "metrics") if row["segment_column"] is None]
     validation = headline_validation({row["validation"] for row in metrics})
@@ -32,8 +36,8 @@ def give_cautions(job: Job, blocks: Blocks, cases: Cases, tables: Tables, loss: 
 
     places = {predictor.name: place for place, predictor in enumerate(blocks.predictors)}
     suspects = [places[row["predictor"]] for row in leading if row["importance"]]
-    if suspects and (leaks := fan_out(job.spark, partial(_leaks, blocks), [suspects], blocks.blocks[0].rows)[0]):
-        job.progress.caution(
+    if suspects and (leaks := fan_out(spark, partial(_leaks, blocks), [suspects], blocks.blocks[0].rows)[0]):
+        progress.caution(
             f"{listed(leaks)} alone predicts the response almost perfectly. "
             "If it is known only after the outcome, it is a leak: leave it out of the model."
         )
@@ -44,9 +48,9 @@ def give_cautions(job: Job, blocks: Blocks, cases: Cases, tables: Tables, loss: 
         remedy = " A few huge errors swamp the rest: try --loss mad."
     if not _has_skill(figures, cases) and not (loss == "mad" and stands_out(leading[0])):
         baseline = "chance" if cases.classes else "the mean"
-        job.progress.caution(f"{NO_SKILL} {baseline}, so its ranking of the predictors says nothing.{remedy}")
+        progress.caution(f"{NO_SKILL} {baseline}, so its ranking of the predictors says nothing.{remedy}")
     elif loss is not None and not stands_out(leading[0]):
-        job.progress.caution(
+        progress.caution(
             f"The leading importance, of {leading[0]['predictor']!r}, is within two standard errors of zero, "
             f"so the order of the predictors may be chance.{remedy}"
         )

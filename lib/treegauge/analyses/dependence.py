@@ -5,18 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import SparkSession
 lazy import pandas as pd
 
+from treegauge.budget import DEPENDENCE_ROWS, Budget
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.models.model import Model
 from treegauge.results.schemas import result_table
 from treegauge.session import cores
 from treegauge.tasks import fan_out, shares
-lazy from treegauge.analyses.job import Job
+lazy from treegauge.progress import Progress
 
-SAMPLE_ROWS, MOST_POINTS = 1_000, 30
-_CELLS_AT_ONCE = 16_000_000
+MOST_POINTS = 30
 
 
 def leading(importance: pa.Table, blocks: Blocks, count: int) -> list[int]:
@@ -28,17 +29,23 @@ def leading(importance: pa.Table, blocks: Blocks, count: int) -> list[int]:
 
 
 def partial_dependence(
-    job: Job, blocks: Blocks, model: Model, places: Sequence[int], events: Sequence[str]
+    spark: SparkSession,
+    budget: Budget,
+    progress: Progress,
+    blocks: Blocks,
+    model: Model,
+    places: Sequence[int],
+    events: Sequence[str],
 ) -> pa.Table:
     def work(some: range) -> list[pd.DataFrame]:
-        rows, values = blocks.sample(SAMPLE_ROWS)
-        return [_dependence(model, values, rows.weight, places[at], events) for at in some]
+        rows, values = blocks.sample(DEPENDENCE_ROWS)
+        return [_dependence(model, values, rows.weight, places[at], events, budget) for at in some]
 
     if not places:
         return result_table("dependence", pd.DataFrame())
-    with job.progress.stage("Working out partial dependence"):
-        steps = len(places) * model.steps(min(blocks.row_count, SAMPLE_ROWS) * MOST_POINTS)
-        found = fan_out(job.spark, work, shares(len(places), cores(job.spark)), steps)
+    with progress.stage("Working out partial dependence"):
+        steps = len(places) * model.steps(min(blocks.row_count, DEPENDENCE_ROWS) * MOST_POINTS)
+        found = fan_out(spark, work, shares(len(places), cores(spark)), steps)
     return result_table("dependence", pd.concat([table for tables in found for table in tables]))
 
 
@@ -52,11 +59,11 @@ def points(predictor: Predictor, values: np.ndarray) -> np.ndarray:
 
 
 def _dependence(
-    model: Model, values: np.ndarray, weight: np.ndarray, place: int, events: Sequence[str]
+    model: Model, values: np.ndarray, weight: np.ndarray, place: int, events: Sequence[str], budget: Budget
 ) -> pd.DataFrame:
     predictor, classes = model.predictors[place], list(model.classes or [])
     grid, means = points(predictor, values[place]), [np.empty((0, max(len(classes), 1)))]
-    for some in shares(len(grid), -(-values.size * len(grid) // _CELLS_AT_ONCE)) if len(grid) else []:
+    for some in shares(len(grid), -(-values.nbytes * len(grid) // budget.batch_bytes)) if len(grid) else []:
         stacked = np.tile(values, len(some))
         stacked[place] = np.repeat(grid[some], len(weight))
         means.append(np.average(model.predict(stacked).reshape(len(some), len(weight), -1), axis=1, weights=weight))

@@ -3,20 +3,21 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
+from pyspark.sql import SparkSession
 
 from treegauge.analyses.growing.plan import Plan
 from treegauge.analyses.growing.trees import within_memory
 from treegauge.analyses.pilot import MOST_TREES, Pilot, node_sizes
 from treegauge.analyses.sampling import class_rates
+from treegauge.budget import Budget
 from treegauge.errors import UserError, listed
 from treegauge.inputs.staging.binning import Coded
 from treegauge.inputs.staging.blocks import Rows
 from treegauge.kernels.draws import Bags
 from treegauge.kernels.growth.state import GINI, SQUARED, Rules
-lazy from treegauge.analyses.job import Job
+lazy from treegauge.progress import Progress
 lazy from treegauge.settings.jobs import ForestSettings
 
 DEFAULT_BAG_LIMIT = 2_000_000
@@ -27,24 +28,19 @@ _HURDLE = 4.0
 _SMALL_REGRESSION = 1_000_000
 
 
-class ForestPlan(NamedTuple):
-    plan: Plan
-    bags: Bags
-    """They tell which rows are out of bag."""
-    rows_each: float
-    """The distinct rows in a bag."""
-
-
-def plan_forest(job: Job, coded: Coded, settings: ForestSettings) -> ForestPlan:
+def plan_forest(
+    spark: SparkSession, budget: Budget, progress: Progress, coded: Coded, settings: ForestSettings
+) -> tuple[Plan, Bags]:
+    """The plan, and the bags that tell which rows are out of bag."""
     width, classes, counts = len(coded.bins), len(coded.blocks.classes), coded.counts.sum(axis=0)
     is_auto = settings.min_split == "auto" or (settings.min_split is None and not settings.votes)
     tries = _tries(settings, width, is_auto and not classes and counts.sum() * width <= _SMALL_REGRESSION)
-    size = _bag_size(job, int(counts.sum()), settings)
+    size = _bag_size(progress, int(counts.sum()), settings)
     rate, rates = class_rates(counts, size)
     factors = None
     if (rates > rate).any():
         rare = [label for label, own in zip(coded.blocks.classes, rates, strict=True) if own > rate]
-        job.progress.note(f"The bags take more of the rare {listed(rare)}, and weight it back.")
+        progress.note(f"The bags take more of the rare {listed(rare)}, and weight it back.")
         factors = np.tile(rate / rates, (max(settings.trees, MOST_TREES), 1))
     # A row is out of bag only where it would be at the highest rate. So every class meets as many trees, and no row is
     # judged by a tree that holds another class's row of its group.
@@ -55,22 +51,22 @@ def plan_forest(job: Job, coded: Coded, settings: ForestSettings) -> ForestPlan:
     rules = rules._replace(
         hurdle=-1.0 if settings.votes else _HURDLE, keeps_shares=bool(classes) and not settings.votes
     )
-    plan = Plan(coded, rules, settings.seed, partial(_repeats, settings.seed, rates), factors)
-    plan = within_memory(job, plan, rows_each)
+    plan = Plan(
+        coded, rules, settings.seed, partial(_repeats, settings.seed, rates), rows_each, settings.task_rows, factors
+    )
+    plan = within_memory(plan, budget, progress)
 
     sizes = node_sizes(plan.rules.min_split, size) if is_auto else [plan.rules.min_split]
     chosen_tries, min_split = tries[0], sizes[0]
     if len(sizes) * len(tries) > 1:
-        with job.progress.stage("Growing a pilot"):
-            pilot = Pilot(plan, bags, rows_each, settings.task_rows, settings.trees, settings.loss == "mad")
-            chosen_tries, min_split = pilot.choose(job, tries, sizes)
+        with progress.stage("Growing a pilot"):
+            pilot = Pilot(plan, bags, settings.trees, settings.loss == "mad")
+            chosen_tries, min_split = pilot.choose(spark, budget, tries, sizes)
     chosen = [f"--min-split {min_split}"] if is_auto else []
     chosen += [f"--predictors-per-split {chosen_tries}"] if len(tries) > 1 else []
     if chosen:
-        job.progress.note(f"Out-of-bag error chose {' and '.join(chosen)}.")
-    return ForestPlan(
-        replace(plan, rules=plan.rules._replace(tries=chosen_tries, min_split=min_split)), bags, rows_each
-    )
+        progress.note(f"Out-of-bag error chose {' and '.join(chosen)}.")
+    return replace(plan, rules=plan.rules._replace(tries=chosen_tries, min_split=min_split)), bags
 
 
 def _tries(settings: ForestSettings, width: int, may_widen: bool) -> list[int]:
@@ -89,12 +85,12 @@ def _count(asked: int | float, whole: int) -> int:
     return asked if isinstance(asked, int) else max(math.floor(asked * whole + 1e-9), 1)
 
 
-def _bag_size(job: Job, rows: int, settings: ForestSettings) -> int:
+def _bag_size(progress: Progress, rows: int, settings: ForestSettings) -> int:
     size = min(rows, DEFAULT_BAG_LIMIT) if settings.bag_size is None else _count(settings.bag_size, rows)
     if size > _MOST_DRAWS_PER_ROW * rows:
         raise UserError(f"--bag-size {size:,} would leave none of the {rows:,} training rows out of bag. Lower it.")
     if settings.bag_size is None and size < rows:
-        job.progress.note(
+        progress.note(
             f"Each tree's bag draws {size:,} of the {rows:,} training rows. --bag-size 1.0 draws as many as all."
         )
     return size

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
+from pyspark.sql import SparkSession
 lazy import pandas as pd
 
+from treegauge.budget import CORRELATION_CELLS, CORRELATION_ROWS
 from treegauge.errors import UserError, suggestion
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.tasks import fan_out
-lazy from treegauge.analyses.job import Job
+lazy from treegauge.progress import Progress
 lazy from treegauge.settings.shared import Permuting
-
-_SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 20_000_000
 
 
 def named_groups(settings: Permuting, predictors: Sequence[Predictor]) -> dict[str, list[int]]:
@@ -28,13 +28,13 @@ def named_groups(settings: Permuting, predictors: Sequence[Predictor]) -> dict[s
     return {name: sorted({places[member] for member in members}) for name, members in settings.group.items()}
 
 
-def all_groups(job: Job, blocks: Blocks, settings: Permuting) -> dict[str, list[int]]:
+def all_groups(spark: SparkSession, progress: Progress, blocks: Blocks, settings: Permuting) -> dict[str, list[int]]:
     groups, least = named_groups(settings, blocks.predictors), settings.group_correlated
     if least is not None:
-        with job.progress.stage("Finding correlated predictors"):
-            clusters = fan_out(job.spark, lambda _: _clusters(blocks, least), [None])[0]
+        with progress.stage("Finding correlated predictors"):
+            clusters = fan_out(spark, lambda _: _clusters(blocks, least), [None])[0]
         if not clusters:
-            job.progress.note(f"No two predictors have a rank correlation above {least:g}.")
+            progress.note(f"No two predictors have a rank correlation above {least:g}.")
         groups |= {" + ".join(blocks.predictors[place].name for place in cluster): cluster for cluster in clusters}
     return groups
 
@@ -42,7 +42,7 @@ def all_groups(job: Job, blocks: Blocks, settings: Permuting) -> dict[str, list[
 def _clusters(blocks: Blocks, least: float) -> list[list[int]]:
     """Predictors joined by a chain of rank correlations above `least` in size. Over two levels have no order."""
     ordered = np.array([at for at, predictor in enumerate(blocks.predictors) if len(predictor.levels) <= 2], np.intp)
-    _, values = blocks.sample(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(blocks.predictors)))
+    _, values = blocks.sample(min(CORRELATION_ROWS, CORRELATION_CELLS // len(blocks.predictors)))
     ranks = pd.DataFrame(values[ordered].T).rank(pct=True).to_numpy()
     known, ranks = (~np.isnan(ranks)).astype(np.float64), np.nan_to_num(ranks - 0.5)
     cluster = np.arange(len(ordered))

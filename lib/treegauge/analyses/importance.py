@@ -17,6 +17,7 @@ from treegauge.analyses.opening import checked, opened
 from treegauge.analyses.permutation import Subject, Trial, permutation_importance
 from treegauge.analyses.predictions import shown_predictions, stored_predictions
 from treegauge.analyses.scoring import SCORED, block_rows, every_row, has_nodes, predict_blocks
+from treegauge.budget import Budget
 from treegauge.errors import UserError
 from treegauge.inputs.staging.blocks import runs_holding
 from treegauge.inputs.staging.roles import Candidate, carried_sql, kept_columns
@@ -42,6 +43,7 @@ lazy from treegauge.settings.jobs import ImportanceSettings
 
 
 def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
+    spark, progress, budget = job.spark, job.progress, Budget(settings.task_memory)
     table = Columns(job.source, settings.where)
     response = table.resolve(settings.response, "--response")
     told = settings.task or (None if settings.event is None else "classification")
@@ -59,37 +61,37 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
         for predictor, sql in zip(model.predictors, predictor_sql(table, model.predictors), strict=True)
     ]
     carried = carried_sql(table, settings, chosen)
-    with select_cases(table, job.progress, settings, task=task, carried=carried, work=job.work) as cases:
+    with select_cases(table, progress, settings, task=task, carried=carried, work=job.work) as cases:
         if model.classes is not None:
-            labels = class_labels(model.classes, cases.classes, job.progress, guess=not is_mllib)
+            labels = class_labels(model.classes, cases.classes, progress, guess=not is_mllib)
             cases = replace(cases, classes=labels)
         loss = Loss.of(settings.loss, cases)
-        blocks = stage(cases, chosen, settings, job.work(), job.progress, job.source.from_text)
+        blocks = stage(cases, chosen, settings, job.work(), budget, progress, job.source.from_text)
     if blocks.row_count != cases.rows_used:
         raise changed(job.source.name)
     model = replace(model, predictors=blocks.predictors, classes=cases.classes or None)  # type: ignore[type-var]
-    groups, counts = all_groups(job, blocks, settings), [block.rows for block in blocks.blocks]
+    groups, counts = all_groups(spark, progress, blocks, settings), [block.rows for block in blocks.blocks]
     weights = np.array([cases.counts.get((False, label), (0, 0))[1] for label in cases.classes or [None]])
 
-    def measure(job: Job, model: Model) -> tuple[list[str], pa.Table]:
-        runs = runs_holding(counts, min(block_rows(model), -(-blocks.row_count // cores(job.spark))))
-        with job.progress.stage("Predicting"):
-            names = fan_out(job.spark, partial(predict_blocks, blocks, model), runs, model.steps(blocks.row_count))
+    def measure(progress: Progress, model: Model) -> tuple[list[str], pa.Table]:
+        runs = runs_holding(counts, min(block_rows(model, budget), -(-blocks.row_count // cores(spark))))
+        with progress.stage("Predicting"):
+            names = fan_out(spark, partial(predict_blocks, blocks, model), runs, model.steps(blocks.row_count))
         subject = Subject(SCORED, blocks.holdout.counts, weights, every_row, model)
         trial = Trial(blocks, [subject], groups, loss, settings.repeats, settings.seed)
-        return names, permutation_importance(job, trial, settings.importance_rows)
+        return names, permutation_importance(spark, budget, progress, trial, settings.importance_rows)
 
     names, importance = _asking(job, model, answer, measure)
-    stored = partial(stored_predictions, job.spark, blocks, names, with_nodes=has_nodes(model))
+    stored = partial(stored_predictions, spark, blocks, names, with_nodes=has_nodes(model))
     tables = judge(job, stored(), cases, settings, [SCORED]) | {"importance": importance}
     places = leading(importance, blocks, settings.dependence)
     tables["dependence"] = _asking(
         job,
         model,
         answer if places else None,
-        lambda job, model: partial_dependence(job, blocks, model, places, cases.events),
+        lambda progress, model: partial_dependence(spark, budget, progress, blocks, model, places, cases.events),
     )
-    give_cautions(job, blocks, cases, tables, loss.name)
+    give_cautions(spark, progress, blocks, cases, tables, loss.name)
     shown = shown_predictions(stored(with_kept=True), cases.classes, kept_columns(table, settings), response)
     return Outcome(tables, cases.rows_read, cases.rows_used, predictions=shown)
 
@@ -117,16 +119,16 @@ def _from_mllib(job: Job, table: Columns, pipeline: Pipeline) -> tuple[Columns, 
 
 
 def _asking[Found](
-    job: Job, model: Any, answer: Callable[[Any], Model] | None, step: Callable[[Job, Model], Found]
+    job: Job, model: Any, answer: Callable[[Any], Model] | None, step: Callable[[Progress, Model], Found]
 ) -> Found:
     """With a stand-in, the step runs twice: to gather its questions, and on their answers."""
     if answer is None:
-        return step(job, model)
+        return step(job.progress, model)
     model = replace(model, folder=job.work() / fresh_name("questions"))
     model.folder.make_folder()
     with job.progress.stage("Transforming the rows"):
-        step(Job(job.spark, job.source, Progress(job.spark, quiet=True), job.work), model)
+        step(Progress(job.spark, quiet=True), model)
         model = answer(model)
-    found = step(job, model)
+    found = step(job.progress, model)
     model.folder.delete()
     return found

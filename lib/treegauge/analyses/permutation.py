@@ -2,25 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import SparkSession
 lazy import pandas as pd
 
 from treegauge.analyses.losses import Loss
+from treegauge.analyses.moments import Moments
 from treegauge.analyses.sampling import Run, Sample, read_runs
+from treegauge.budget import SHUFFLED_CELLS, SHUFFLED_ROWS, Budget
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.draws import donors
 from treegauge.models.model import Model, Shuffle
 from treegauge.results.schemas import result_table
-from treegauge.tasks import WALK_BYTES, fan_out, shares, task_count
-lazy from treegauge.analyses.job import Job
+from treegauge.tasks import fan_out, shares, task_count
+lazy from treegauge.progress import Progress
 
-# Fewer rows where they are so wide that no task could hold them.
-SHUFFLED_TOGETHER, _CELLS_TOGETHER = 65_536, 500 * 65_536
 # Below this many values, a second task costs more than it saves.
 _WORTH_A_TASK = 100_000
 
@@ -52,10 +53,9 @@ class Share(NamedTuple):
 
 
 class _Sums(NamedTuple):
-    weight: float
-    mean: float
-    spread: float
-    """The weighted mean of the response, and the squares about it."""
+    """Of one run. The driver adds them in the runs' order, however they were dealt to tasks."""
+
+    response: Moments
     by_stratum: np.ndarray
     """(Rows, Σ w, Σ w²) × strata."""
     rises: np.ndarray
@@ -83,15 +83,15 @@ class Trial:
         rows, per_row = self.blocks.row_count, len(self.sets) * max(len(self.blocks.classes), 1)
         return self.repeats * sum(2 * subject.model.steps(rows) + rows * per_row for subject in self.subjects)
 
-    def shares(self, job: Job, most_rows: int) -> list[Share]:
+    def shares(self, spark: SparkSession, budget: Budget, most_rows: int) -> list[Share]:
         sets, found = len(self.sets), []
-        together = min(SHUFFLED_TOGETHER, _CELLS_TOGETHER // len(self.blocks.predictors))
+        together = min(SHUFFLED_ROWS, SHUFFLED_CELLS // len(self.blocks.predictors))
         cell_bytes = 8 * max(len(self.blocks.classes), 1) + 20
         for number, subject in enumerate(self.subjects):
             sample = Sample.of(subject.counts, most_rows)
             runs, cells = sample.runs(together), int(sample.taken.sum()) * sets
             worthwhile = cells * self.repeats // _WORTH_A_TASK + 1
-            tasks = min(task_count(job.spark, cells * cell_bytes, WALK_BYTES), worthwhile)
+            tasks = min(task_count(spark, cells * cell_bytes, budget.walking_bytes), worthwhile)
             for some in shares(len(runs), tasks):
                 own = runs[some.start : some.stop]
                 found += [Share(number, own, sample.factors, part) for part in shares(sets, -(-tasks // len(runs)))]
@@ -109,54 +109,54 @@ class Trial:
             for name, members in self.sets[share.sets.start : share.sets.stop]
         ]
 
-    def run(self, share: Share) -> _Sums:
+    def run(self, share: Share) -> list[_Sums]:
         subject, blocks = self.subjects[share.subject], self.blocks
         read = blocks.codes if subject.on_codes else blocks.values
         rows, matrix = read_runs(blocks, share.runs, share.factors, subject.choose, read)
         model, class_shares = subject.narrowed(subject.model, rows), subject.weights / subject.weights.sum()
         spans = [slice(*ends) for ends in pairwise(_starts(share.runs))]
 
-        def measured(outputs: np.ndarray) -> tuple[np.ndarray, float]:
-            found = [self.loss.measure(outputs[span], rows.where(span), class_shares) for span in spans]
-            return np.concatenate([terms for terms, _ in found]), sum(total for _, total in found)
-
-        changes, rises = np.zeros((len(share.sets), len(rows.key))), np.zeros(len(share.sets))
+        parts = [rows.where(span) for span in spans]
+        changes, rises = np.zeros((len(share.sets), len(rows.key))), np.zeros((len(spans), len(share.sets)))
         for repeat in range(self.repeats):
-            losses = map(measured, model.predict_shuffled(matrix, self.shuffles(share, rows, repeat)))
-            base_terms, base = next(losses)
-            for place, (terms, total) in enumerate(losses):
-                changes[place] += (terms - base_terms) / self.repeats
-                rises[place] += (total - base) / self.repeats
+            losses = (
+                [self.loss.measure(outputs[span], own, class_shares) for span, own in zip(spans, parts, strict=True)]
+                for outputs in model.predict_shuffled(matrix, self.shuffles(share, rows, repeat))
+            )
+            base = next(losses)
+            for place, by_run in enumerate(losses):
+                for at, ((terms, total), (base_terms, base_total)) in enumerate(zip(by_run, base, strict=True)):
+                    changes[place, spans[at]] += (terms - base_terms) / self.repeats
+                    rises[at, place] += (total - base_total) / self.repeats
+        return [self._sums(own, changes[:, spans[at]], rises[at]) for at, own in enumerate(parts)]
 
-        weight, squared, strata = rows.weight, rows.weight**2, self.loss.strata(rows)
-        summed = partial(np.bincount, strata, minlength=len(class_shares))
-        mean = float(np.average(rows.response, weights=weight))
-        return _Sums(
-            weight.sum(),
-            mean,
-            (weight * (rows.response - mean) ** 2).sum(),
-            np.array([summed(), summed(weight), summed(squared)]),
-            rises,
-            np.array([(summed(own * weight), summed(own * squared), summed(own**2 * squared)) for own in changes]),
-        )
+    def _sums(self, rows: Rows, changes: np.ndarray, rises: np.ndarray) -> _Sums:
+        weight, squared = rows.weight, rows.weight**2
+        summed = partial(np.bincount, self.loss.strata(rows), minlength=max(len(self.blocks.classes), 1))
+        by_stratum = np.array([summed(), summed(weight), summed(squared)])
+        by_set = np.array([(summed(own * weight), summed(own * squared), summed(own**2 * squared)) for own in changes])
+        return _Sums(Moments.of(rows.response, weight), by_stratum, rises, by_set)
 
 
 def _starts(runs: Sequence[Run]) -> list[int]:
     return list(accumulate((run.rows for run in runs), initial=0))
 
 
-def permutation_importance(job: Job, trial: Trial, most_rows: int) -> pa.Table:
+def permutation_importance(
+    spark: SparkSession, budget: Budget, progress: Progress, trial: Trial, most_rows: int
+) -> pa.Table:
     for subject in trial.subjects:
         if 0 < most_rows < subject.counts.sum():
             is_enriched = (Sample.of(subject.counts, most_rows).factors < 1).any()
-            job.progress.note(
+            progress.note(
                 f"Importance ({subject.validation}) is judged on a sample of {most_rows:,} of {subject.counts.sum():,} "
                 f"rows{', with more of the rare classes, weighted back' if is_enriched else ''}. "
                 "--importance-rows 0 uses all."
             )
-    planned = trial.shares(job, most_rows)
-    with job.progress.stage("Shuffling the predictors"):
-        done = list(zip(planned, fan_out(job.spark, trial.run, planned, trial.steps), strict=True))
+    planned = trial.shares(spark, budget, most_rows)
+    with progress.stage("Shuffling the predictors"):
+        answers = fan_out(spark, trial.run, planned, trial.steps)
+    done = [(share, sums) for share, by_run in zip(planned, answers, strict=True) for sums in by_run]
     tables = [
         _importance(trial, [pair for pair in done if pair[0].subject == number]).assign(validation=subject.validation)
         for number, subject in enumerate(trial.subjects)
@@ -170,8 +170,8 @@ def _importance(trial: Trial, done: list[tuple[Share, _Sums]]) -> pd.DataFrame:
     for share, sums in done:
         rises[share.sets] += sums.rises
         by_set[share.sets] += sums.by_set
-    weights, means, spreads = np.array([sums[:3] for sums in once]).T
-    weight, by_stratum = weights.sum(), np.sum([sums.by_stratum for sums in once], axis=0)
+    weight, _, response_squares = reduce(Moments.pooled, (sums.response for sums in once))
+    by_stratum = np.sum([sums.by_stratum for sums in once], axis=0)
     raw = rises / weight
 
     # A stratum of one row shows no scatter.
@@ -181,7 +181,7 @@ def _importance(trial: Trial, done: list[tuple[Share, _Sums]]) -> pd.DataFrame:
     scatter = np.maximum(by_set[:, 2] - 2 * centre * by_set[:, 1] + centre**2 * squares, 0)
     error = np.where(is_known.any() & ~np.isnan(raw), np.sqrt(scatter @ (rows / (rows - 1))) / weight, np.nan)
 
-    variance = (spreads.sum() + (weights * (means - np.average(means, weights=weights)) ** 2).sum()) / weight
+    variance = response_squares / weight
     scale = np.sqrt(variance) if trial.loss.name == "mad" else variance
     cut_off = 1e-7 if trial.blocks.classes else min(1e-7, 1e-4 * scale)
     table = ranked([name for name, _ in trial.sets], np.where(raw >= cut_off, raw, 0.0), raw, len(trial.groups))

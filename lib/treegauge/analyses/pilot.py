@@ -8,60 +8,55 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from pyspark.sql import SparkSession
 
 from treegauge.analyses.growing.grafts import read_grown, write_grown
 from treegauge.analyses.growing.plan import Plan
 from treegauge.analyses.growing.trees import grow_trees
 from treegauge.analyses.sampling import Run, Sample, read_runs
+from treegauge.budget import PILOT_ROWS, SUMMED_CELLS, Budget
 from treegauge.kernels.draws import Bags
 from treegauge.kernels.pruning import parents
 from treegauge.kernels.stopping import add_stopped
 from treegauge.tasks import fan_out
-lazy from treegauge.analyses.job import Job
 
-# These decide the choice, so they must never follow the cluster.
-LEAST_TREES, MOST_TREES, JUDGED_ROWS = 16, 64, 65_536
+LEAST_TREES, MOST_TREES = 16, 64
 # On few rows the errors of 16 trees are too noisy to compare, and more trees cost little.
 _ROWS_IN_ALL_BAGS = 256_000
-_SUMS_AT_ONCE = 16_000_000
 
 
 @dataclass(frozen=True)
 class Pilot:
     plan: Plan
     bags: Bags
-    rows_each: float
-    """The distinct rows in a bag."""
-    task_rows: int
     forest_trees: int
     is_absolute: bool
     """Judge by absolute error, which heavy tails call for."""
 
-    def choose(self, job: Job, tries: Sequence[int], sizes: Sequence[int]) -> tuple[int, int]:
+    def choose(
+        self, spark: SparkSession, budget: Budget, tries: Sequence[int], sizes: Sequence[int]
+    ) -> tuple[int, int]:
         """The predictors per split and the node size with the least error. A tie goes to the fewer and the smaller."""
-        errors = np.array([self._errors(job, count, np.array(sizes)) for count in tries])
+        errors = np.array([self._errors(spark, budget, count, np.array(sizes)) for count in tries])
         # So that rounding in the sums cannot choose.
         count, size = np.argwhere(errors <= errors.min() + 1e-9 * np.abs(errors).max())[0]
         return tries[count], sizes[size]
 
-    def _errors(self, job: Job, tries: int, sizes: np.ndarray) -> np.ndarray:
+    def _errors(self, spark: SparkSession, budget: Budget, tries: int, sizes: np.ndarray) -> np.ndarray:
         plan, blocks = self.plan, self.plan.coded.blocks
         rules = plan.rules._replace(tries=tries, keeps_shares=bool(blocks.classes), describes_inner=True)
-        count = min(max(int(_ROWS_IN_ALL_BAGS // self.rows_each), LEAST_TREES), MOST_TREES)
+        count = min(max(int(_ROWS_IN_ALL_BAGS // plan.rows_each), LEAST_TREES), MOST_TREES)
         written = grow_trees(
-            job,
+            spark,
+            budget,
             replace(plan, rules=rules),
             range(count),
             lambda trees: [write_grown(blocks.folder, grown) for _, grown in trees],
-            self.task_rows,
-            self.rows_each,
         )
-        names, sample = [name for some in written for name in some], Sample.of(plan.coded.counts, JUDGED_ROWS)
-        runs = sample.runs(
-            min(JUDGED_ROWS // 2, _SUMS_AT_ONCE // (len(sizes) * self._outputs + len(blocks.predictors)))
-        )
-        steps = count * (self.rows_each * len(runs) + sample.taken.sum() * (len(sizes) + self._outputs) / 8)
-        errors = fan_out(job.spark, partial(self._judge, names, sizes, sample.factors), runs, steps)
+        names, sample = [name for some in written for name in some], Sample.of(plan.coded.counts, PILOT_ROWS)
+        runs = sample.runs(min(PILOT_ROWS // 2, SUMMED_CELLS // (len(sizes) * self._outputs + len(blocks.predictors))))
+        steps = count * (plan.rows_each * len(runs) + sample.taken.sum() * (len(sizes) + self._outputs) / 8)
+        errors = fan_out(spark, partial(self._judge, names, sizes, sample.factors), runs, steps)
         for name in names:
             (blocks.folder / name).delete()
         return np.sum(errors, axis=0)
@@ -79,11 +74,12 @@ class Pilot:
         met = np.zeros(run.rows)
         # Errors about an origin near the responses lose no digits, and in their unit no square overflows.
         origin, unit = 0.0, 1.0
+        if not blocks.classes:
+            some = blocks.rows([0]).response
+            origin, unit = some[0], float(np.abs(some - some[0]).max()) or 1.0
         for number, name in enumerate(names):
             grown, out = read_grown(blocks.folder, name), self.bags.left_out(number, rows.bag_key)
             tree = grown.tree
-            if not blocks.classes and not number:
-                origin, unit = tree.value[0, 0], float(np.abs(tree.value - tree.value[0, 0]).max()) or 1.0
             leaves, value = self.plan.leaves(tree, codes.take(out, 1)), (tree.value - origin) / unit
             parent, scratch = parents(tree.left), np.empty(outputs)
             add_stopped(out, leaves, parent, grown.tally, value, tree.mixtures, sizes, sums, squares, scratch)

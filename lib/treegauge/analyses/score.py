@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from treegauge.analyses.opening import checked, opened
 from treegauge.analyses.predictions import answer_names, free_name
 from treegauge.analyses.scoring import has_nodes, predicted
+from treegauge.budget import Budget
 from treegauge.inputs.staging.roles import kept_columns
 from treegauge.tasks import renamed
 lazy from treegauge.analyses.job import Job, Outcome
@@ -24,7 +25,7 @@ def run_score(job: Job, settings: ScoreSettings) -> Outcome:
     if isinstance(model, Pipeline):
         answers = _transformed(model, table.frame, carried)
     else:
-        answers = predicted(model, table, carried)
+        answers = predicted(model, table, carried, Budget(settings.task_memory))
     # This job writes no `runs` row, so it gives no counts.
     return Outcome({}, 0, 0, predictions=renamed(answers, [*copied, *names]))
 

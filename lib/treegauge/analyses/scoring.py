@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
 from treegauge.analyses.predictions import answer_names, likeliest, store_predictions
+from treegauge.budget import Budget
 from treegauge.errors import UserError
 from treegauge.inputs.predictors import carried_values
 from treegauge.inputs.staging.blocks import Blocks, Rows
@@ -21,7 +22,7 @@ lazy from treegauge.inputs.columns import Columns
 
 SCORED = "scored"
 # A forest's trees stream past each block, so blocks are as large as a worker can comfortably hold.
-_BLOCK_BYTES, _BLOCK_ROWS = 160 << 20, 262_144
+_BLOCK_ROWS = 262_144
 _ANSWER_CELLS = 1_000_000
 
 
@@ -36,8 +37,8 @@ def has_nodes(model: object) -> bool:
     return isinstance(model, Ensemble) and model.leaf_numbers is not None
 
 
-def block_rows(model: Model) -> int:
-    return max(min(_BLOCK_ROWS, _BLOCK_BYTES // (20 * len(model.predictors) + 32 * len(model.classes or "0"))), 1)
+def block_rows(model: Model, budget: Budget) -> int:
+    return max(min(_BLOCK_ROWS, budget.batch_bytes // (20 * len(model.predictors) + 32 * len(model.classes or "0"))), 1)
 
 
 def _answers(model: Model, values: np.ndarray) -> Answers:
@@ -64,7 +65,7 @@ def every_row(rows: Rows) -> np.ndarray:
     return np.ones(len(rows.key), bool)
 
 
-def predicted(model: Model, table: Columns, carried: list[str]) -> DataFrame:
+def predicted(model: Model, table: Columns, carried: list[str], budget: Budget) -> DataFrame:
     """The carried columns, and then those of `answer_names`."""
     frame = table.frame.selectExpr(
         *(f"{sql} AS c{place}" for place, sql in enumerate(carried)), *input_sql(table, model.predictors)
@@ -77,7 +78,7 @@ def predicted(model: Model, table: Columns, carried: list[str]) -> DataFrame:
     schema = StructType([*frame.schema.fields[:count], *fields])
 
     def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for block in gathered(batches, rows=block_rows(model), size=_BLOCK_BYTES // 2):
+        for block in gathered(batches, rows=block_rows(model, budget), size=budget.batch_bytes // 2):
             answers = _answer_columns(model, block, from_text)
             scored = pa.table([*block.columns[:count], *answers], schema.names)
             yield from scored.to_batches(max(_ANSWER_CELLS // len(schema), 1))

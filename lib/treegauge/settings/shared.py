@@ -34,6 +34,14 @@ def _valid_condition(text: str) -> str:
     return text
 
 
+def _size_in_bytes(value: Any) -> int:
+    """As Spark writes sizes. A bare number counts bytes."""
+    found = re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([kmg]?)(?:i?b)?", str(value))
+    if not found or not 2**16 <= (size := float(found[1]) * 1024 ** " kmg".index(found[2].lower() or " ")) <= 2**40:
+        raise ValueError("give a size such as 2g or 512m")
+    return int(size)
+
+
 def _comma_separated(value: Any) -> Any:
     return value.split(",") if isinstance(value, str) else value
 
@@ -51,6 +59,9 @@ class Running(Settings):
     output: Location = option(None, "the folder that receives the results")
     replace: bool = option(False, "replace what is there: a finished run with this id, or earlier predictions")
     work_dir: Location = option(None, "scratch space that executors can reach")
+    task_memory: Annotated[int, BeforeValidator(_size_in_bytes), Takes("SIZE")] = option(
+        "2g", "the memory that each Python worker may use", validate_default=True
+    )
     quiet: bool = option(False, "show no progress, notes or summary")
     master: Annotated[str | None, Takes("URL")] = option(None, "a Spark master; by default the given session, or local")
     remote: Annotated[str | None, Takes("URL")] = option(None, "a Spark Connect server")

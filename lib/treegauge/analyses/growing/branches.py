@@ -38,7 +38,6 @@ class Branch(NamedTuple):
 class Round:
     plan: Plan
     tops: dict[int, Tree]
-    task_rows: int
     guide: np.ndarray | None
     folder: Place
     """For the branches that are finished."""
@@ -65,7 +64,7 @@ class Round:
             for leaf, places in zip(reached.tolist(), np.split(order, firsts[1:]), strict=False):
                 if (number := by_leaf.get((tree, leaf))) is None:
                     continue
-                shares = _sampled_shares(self.branches[number].rows, self.task_rows)
+                shares = _sampled_shares(self.branches[number].rows, self.plan.task_rows)
                 # Keys are uniform, so those below a share of their range are a seeded sample.
                 places = places[rows.key[places] / 2.0**64 <= shares[self._strata(rows.response[places])]]
                 arrays = rows.response[places], rows.weight[places], codes.take(places, 1), repeats[places]
@@ -85,11 +84,11 @@ class Round:
         parcels.clear()
         give_back_memory()
         rules = self.plan.rules._replace(max_depth=self.plan.rules.max_depth - branch.depth)
-        is_sampled = branch.rows.sum() > self.task_rows
+        is_sampled = branch.rows.sum() > self.plan.task_rows
         if is_sampled:
             strata = self._strata(response)
             weight *= (branch.rows / np.maximum(np.bincount(strata, minlength=len(branch.rows)), 1))[strata]
-            least = repeats.sum() * max(self.task_rows / branch.rows.sum(), _LEAST_SHARE)
+            least = repeats.sum() * max(self.plan.task_rows / branch.rows.sum(), _LEAST_SHARE)
             rules = rules._replace(min_split=max(rules.min_split, int(least)))
         guide = None if self.guide is None else np.append(self.guide[branch.guided], self.guide[1:])
         place = ("branch", branch.tree, branch.depth, *branch.rows) if branch.depth else ("tree", branch.tree)

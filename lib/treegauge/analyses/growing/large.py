@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 from treegauge.analyses.growing.branches import Branch, Round
 from treegauge.analyses.growing.grafts import graft, read_grown, restate, single_leaf, vote_and_risk
 from treegauge.analyses.growing.plan import Plan
+from treegauge.budget import Budget
 from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import ABSOLUTE
@@ -22,7 +23,7 @@ from treegauge.session import cores
 from treegauge.storage import Place
 from treegauge.tasks import Leg, fan_out, give_back_memory, relay, shares
 
-_SENT_BYTES, _ROUTED_ROWS = 128 << 20, 2_000_000
+_ROUTED_ROWS = 2_000_000
 _ROWS_AT_ONCE = 50_000_000
 
 
@@ -38,32 +39,30 @@ class _Top:
 
 def grow_large_trees[Answer](
     spark: SparkSession,
+    budget: Budget,
     plan: Plan,
     trees: Sequence[int],
     finish: Callable[[Iterator[tuple[int, Grown]]], Answer],
-    task_rows: int,
-    rows_each: float,
     guide: np.ndarray | None,
 ) -> list[Answer]:
     # A batch of trees is enough to fill the cluster, and bounds what one shuffle holds.
-    at_once, answers = max(int(max(_ROWS_AT_ONCE, 2 * cores(spark) * task_rows) // rows_each), 1), []
+    at_once, answers = max(int(max(_ROWS_AT_ONCE, 2 * cores(spark) * plan.task_rows) // plan.rows_each), 1), []
     for first in range(0, len(trees), at_once):
         tops = {tree: _Top() for tree in trees[first : first + at_once]}
         pieces = plan.coded.blocks.folder / fresh_name("pieces")
         pieces.make_folder()
         while any(top.waiting or top.unsplit for top in tops.values()):
             growing = {tree: top.grown.tree for tree, top in tops.items() if top.waiting or top.unsplit}
-            _advance(spark, Round(plan, growing, task_rows, guide, pieces), tops, rows_each)
+            _advance(spark, budget, Round(plan, growing, guide, pieces), tops)
         answers += fan_out(spark, partial(_assemble, plan, pieces, finish), list(tops.items()))
         pieces.delete()
     return answers
 
 
-def _advance(spark: SparkSession, this: Round, tops: dict[int, _Top], rows_each: float) -> None:
+def _advance(spark: SparkSession, budget: Budget, this: Round, tops: dict[int, _Top]) -> None:
     plan, trees, blocks = this.plan, this.tops, this.plan.coded.blocks
     # The runs follow the table and not the cluster, so that sums which reach a result are added in one order.
-    size = int(rows_each) * (2 * len(blocks.predictors) + 17) * len(trees)
-    runs = shares(len(blocks), max(size // _SENT_BYTES + 1, blocks.row_count // _ROUTED_ROWS, 4))
+    runs = shares(len(blocks), max(blocks.row_count // _ROUTED_ROWS, 4))
     counted, branches = fan_out(spark, this.count, runs), []
     for tree in trees:
         top, sums = tops[tree], np.sum([counts[tree] for counts in counted], axis=0)
@@ -72,7 +71,9 @@ def _advance(spark: SparkSession, this: Round, tops: dict[int, _Top], rows_each:
         top.waiting, top.unsplit = {}, []
     if not branches:
         return
-    this = replace(this, branches=_addressed(branches, this.task_rows, cores(spark)))
+    this = replace(this, branches=_addressed(branches, plan.task_rows, cores(spark)))
+    sent_bytes = int(plan.rows_each) * (2 * len(blocks.predictors) + 17) * len(trees)
+    runs = shares(len(blocks), max(sent_bytes // budget.batch_bytes + 1, len(runs)))
     leg = Leg(lambda start, _: this.send(runs[start]), this.branches[-1].address + 1)
     grown = relay(spark, len(runs), [leg], this.grow)
     for number, piece in sorted(pair for pieces in grown.values() for pair in pieces.items()):

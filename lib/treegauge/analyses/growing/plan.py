@@ -25,11 +25,15 @@ class Plan:
     seed: int
     repeats: Callable[[int, Rows], np.ndarray]
     """How often a tree, by its number, takes each of some training rows: uint8."""
+    rows_each: float
+    """The most distinct rows that a tree takes."""
+    task_rows: int
+    """A node with more chooses its split from a sample."""
     class_factors: np.ndarray | None = None
     """Trees × classes: what a row's weight is multiplied by, as priors and costs ask."""
     with_totals: bool = False
-    twig_bytes: int = 500
-    """What a task needs to finish a tree, for each --min-split of its rows. Those make three or four nodes."""
+    bytes_per_leaf: int = 500
+    """What a task needs to finish a tree, for each --min-split of its rows. Those make a leaf or two."""
 
     def grow(self, trees: Sequence[int], guide: np.ndarray | None = None) -> Iterator[tuple[int, Grown]]:
         """In a task that can hold all the training rows. See `Grower.grow` for the guide."""

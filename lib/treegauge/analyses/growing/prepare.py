@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from treegauge.budget import Budget
 from treegauge.inputs.predictors import Predictor
 from treegauge.inputs.staging.blocks import Blocks
+from treegauge.inputs.staging.copies import tie_copies
 from treegauge.inputs.staging.roles import candidates, carried_sql, kept_columns
 from treegauge.inputs.staging.stage import stage
 from treegauge.inputs.steadiness import changed
@@ -38,10 +40,11 @@ def prepare(job: Job, settings: Growing, check: Callable[[Cases, Sequence[Predic
         work=job.work,
     ) as cases:
         check(cases, [candidate.predictor for candidate in chosen])
-        blocks = stage(cases, chosen, settings, job.work(), job.progress)
+        blocks = stage(cases, chosen, settings, job.work(), Budget(settings.task_memory), job.progress)
     if blocks.row_count != cases.rows_used:
         raise changed(job.source.name)
     if cases.response_range and cases.response_range[0] == cases.response_range[1]:
         job.progress.note("The response is constant, so R² is undefined and no predictor matters.")
+    blocks = tie_copies(job.spark, blocks, settings.copies, settings.seed, job.progress)
     response = columns.resolve(settings.response, "--response")
     return Prepared(columns, cases, blocks, kept_columns(columns, settings), response)

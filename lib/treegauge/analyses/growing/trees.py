@@ -4,51 +4,51 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from pyspark.sql import SparkSession
 
 from treegauge.analyses.growing.large import grow_large_trees
 from treegauge.analyses.growing.plan import Plan
+from treegauge.budget import Budget
 from treegauge.kernels.growth.grower import Grown
 from treegauge.models.ensemble import STEPS_PER_TREE
 from treegauge.tasks import STEPS_PER_CELL, fan_out, shares, task_count
-lazy from treegauge.analyses.job import Job
+lazy from treegauge.progress import Progress
 
 _TASK_STEPS = 30_000_000
 # A task holds a row's codes up to three times, and the grower's own arrays.
-_TASK_BYTES, _BYTES_PER_CODE, _BYTES_PER_ROW = 1_250_000_000, 6, 120
-_TREE_BYTES = 1_250_000_000
+_BYTES_PER_CODE, _BYTES_PER_ROW = 6, 120
+
+
+def within_memory(plan: Plan, budget: Budget, progress: Progress) -> Plan:
+    """The plan with limits under which one task can hold a node's rows, and a whole tree."""
+    most, reason = plan.task_rows, "--task-rows"
+    if _fitting_rows(plan, budget) < most:
+        most, reason = _fitting_rows(plan, budget), "what --task-memory holds at this width"
+    if plan.rows_each > most:
+        progress.note(f"A node with over {most:,} rows ({reason}) chooses its split from a sample of its rows.")
+    least = int(plan.rows_each * plan.bytes_per_leaf // budget.growing_bytes)
+    if least > plan.rules.min_split:
+        progress.note(f"--min-split is raised to {least:,}, so that one task can hold a whole tree.")
+    return replace(plan, task_rows=most, rules=plan.rules._replace(min_split=max(least, plan.rules.min_split)))
 
 
 def grow_trees[Answer](
-    job: Job,
+    spark: SparkSession,
+    budget: Budget,
     plan: Plan,
     trees: Sequence[int],
     finish: Callable[[Iterator[tuple[int, Grown]]], Answer],
-    task_rows: int,
-    rows_each: float,
     guide: np.ndarray | None = None,
 ) -> list[Answer]:
-    """Each task passes a run of the trees, in order, through `finish`. `rows_each` is the most that a tree takes."""
-    fitting = _TASK_BYTES // (_BYTES_PER_CODE * len(plan.coded.bins) + _BYTES_PER_ROW)
-    most, reason = (task_rows, "--task-rows") if task_rows <= fitting else (fitting, "a task's fill at this width")
-    if rows_each > most:
-        _note(job, f"A node with over {most:,} rows ({reason}) chooses its split from a sample of its rows.")
-    if rows_each > most or plan.coded.counts.sum() > fitting:
-        return grow_large_trees(job.spark, plan, trees, finish, most, rows_each, guide)
-    steps = len(trees) * (rows_each * (plan.rules.tries or len(plan.coded.bins)) + STEPS_PER_TREE)
-    tasks = task_count(job.spark, steps, _TASK_STEPS, most_rounds=16)
+    """Each task passes a run of the trees, in order, through `finish`. The plan is one from `within_memory`."""
+    if plan.rows_each > plan.task_rows or plan.coded.counts.sum() > _fitting_rows(plan, budget):
+        return grow_large_trees(spark, budget, plan, trees, finish, guide)
+    steps = len(trees) * (plan.rows_each * (plan.rules.tries or len(plan.coded.bins)) + STEPS_PER_TREE)
+    tasks = task_count(spark, steps, _TASK_STEPS, most_rounds=16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
     loading = STEPS_PER_CELL * plan.coded.blocks.cells
-    return fan_out(job.spark, lambda run: finish(plan.grow(run, guide)), runs, steps + loading)
+    return fan_out(spark, lambda run: finish(plan.grow(run, guide)), runs, steps + loading)
 
 
-def within_memory(job: Job, plan: Plan, rows_each: float) -> Plan:
-    """The plan with a --min-split at which one task can hold a whole tree."""
-    if (least := int(rows_each * plan.twig_bytes // _TREE_BYTES)) <= plan.rules.min_split:
-        return plan
-    job.progress.note(f"--min-split is raised to {least:,}, so that one task can hold a whole tree.")
-    return replace(plan, rules=plan.rules._replace(min_split=least))
-
-
-def _note(job: Job, text: str) -> None:
-    if text not in job.progress.notes:
-        job.progress.note(text)
+def _fitting_rows(plan: Plan, budget: Budget) -> int:
+    return max(budget.growing_bytes // (_BYTES_PER_CODE * len(plan.coded.bins) + _BYTES_PER_ROW), 100)

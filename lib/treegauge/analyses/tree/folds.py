@@ -4,25 +4,27 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from pyspark.sql import SparkSession
 
+from treegauge.budget import SUMMED_CELLS
 from treegauge.errors import UserError
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.growth.state import MISSING
 from treegauge.tasks import STEPS_PER_CELL, fan_out, shares
-lazy from treegauge.analyses.job import Job
 lazy from treegauge.inputs.cases import Cases
+lazy from treegauge.progress import Progress
 lazy from treegauge.settings.jobs import TreeSettings
 
 _FOLDS, _FOLDS_UP_TO_ROWS, _TEST_FRACTION = 10, 5_000, 0.3
-_TASK_CELLS, _MOST_TASKS = 16_000_000, 256
+_MOST_TASKS = 256
 
 
-def with_holdout(job: Job, blocks: Blocks, cases: Cases, settings: TreeSettings) -> Blocks:
+def with_holdout(progress: Progress, blocks: Blocks, cases: Cases, settings: TreeSettings) -> Blocks:
     test_fraction, folds = settings.test_fraction, settings.folds
     if not (settings.no_validation or folds or test_fraction or cases.folds or cases.has_test):
         units = len(blocks.holdout.groups or range(blocks.row_count))
         if units < 2:
-            job.progress.note("The tree is not validated, since a single row or --together group cannot be parted.")
+            progress.note("The tree is not validated, since a single row or --together group cannot be parted.")
         elif blocks.row_count <= _FOLDS_UP_TO_ROWS:
             folds = min(_FOLDS, units)
         else:
@@ -54,12 +56,12 @@ class Parts:
     """For each predictor, whether none is."""
 
     @classmethod
-    def count(cls, job: Job, blocks: Blocks, cases: Cases) -> Parts:
+    def count(cls, spark: SparkSession, blocks: Blocks, cases: Cases) -> Parts:
         folds = blocks.holdout.folds or len(cases.folds)
         unit = sum(count.weight for count in cases.counts.values()) / cases.rows_used
         # These sums reach the splits, so the order in which they are added follows the table and not the cluster.
-        runs = shares(len(blocks), min(blocks.cells // _TASK_CELLS + 1, _MOST_TASKS))
-        counted = fan_out(job.spark, partial(_count, blocks, folds, unit), runs, STEPS_PER_CELL * blocks.cells)
+        runs = shares(len(blocks), min(blocks.cells // SUMMED_CELLS + 1, _MOST_TASKS))
+        counted = fan_out(spark, partial(_count, blocks, folds, unit), runs, STEPS_PER_CELL * blocks.cells)
         (weights, squares), part_gaps, predictor_gaps = (np.sum(own, axis=0) for own in zip(*counted, strict=True))
         if folds and np.count_nonzero(weights[1:].any(axis=1)) < 2:
             raise UserError("The training rows all lie in one fold. Use a smaller test set, or other folds.")

@@ -17,9 +17,9 @@ from treegauge.analyses.tree.full import Full, on_values
 from treegauge.analyses.tree.pricing import Pricing
 from treegauge.analyses.tree.tables import describe_nodes, improvement, node_rules
 from treegauge.analyses.tree.walks import Predicted, Walks
+from treegauge.budget import Budget
 from treegauge.inputs.staging.binning import Coded, StoredBins, encode_blocks
 from treegauge.inputs.staging.blocks import Blocks
-from treegauge.inputs.staging.copies import tie_copies
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import GUIDE, Rules
 from treegauge.models.ensemble import Ensemble, InMemory
@@ -35,56 +35,61 @@ _ENDLESS_GUIDE = np.array([(1, -1)] * 3, GUIDE)
 
 
 def run_tree(job: Job, settings: TreeSettings) -> Outcome:
+    spark, progress, budget = job.spark, job.progress, Budget(settings.task_memory)
+
+    # Read.
     prepared = prepare(job, settings, check=lambda cases, _: Pricing.of(settings, cases))
     cases, pricing = prepared.cases, Pricing.of(settings, prepared.cases)
-    tied = tie_copies(job.spark, prepared.blocks, settings.copies, settings.seed, job.progress)
-    with job.progress.stage("Encoding the predictors"):
-        drawn = with_holdout(job, tied, cases, settings)
-        coded, bins = encode_blocks(job.spark, drawn, settings.max_bins)
-        parts = Parts.count(job, coded.blocks, cases)
-    blocks, rows = coded.blocks, coded.counts.sum()
-    plan = within_memory(job, _plan(coded, parts, pricing, settings), rows)
-    grow = partial(grow_trees, job, plan, task_rows=settings.task_rows, rows_each=rows)
 
-    with job.progress.stage("Growing the tree" + (f", and one for each of {parts.folds:,} folds" * (parts.folds > 0))):
+    # Encode.
+    with progress.stage("Encoding the predictors"):
+        drawn = with_holdout(progress, prepared.blocks, cases, settings)
+        coded, bins = encode_blocks(spark, budget, drawn, settings.max_bins)
+        parts = Parts.count(spark, coded.blocks, cases)
+    blocks, plan = coded.blocks, within_memory(_plan(coded, parts, pricing, settings), budget, progress)
+
+    # Grow the full tree, and one for each fold.
+    with progress.stage(
+        f"Growing the tree, and one for each of {parts.folds:,} folds" if parts.folds else "Growing the tree"
+    ):
         keep = partial(_keep, blocks, pricing, bins, parts.judged, settings.leaves)
         guide = _ENDLESS_GUIDE if parts.meets_new_gaps() else None
-        kept = [one for some in grow(range(1 + parts.folds), keep, guide=guide) for one in some]
-    candidates, walks = kept[0][1], Walks(blocks, parts, pricing, [name for name, _ in kept])
+        kept = [one for some in grow_trees(spark, budget, plan, range(1 + parts.folds), keep, guide) for one in some]
+    candidates, walks = kept[0][1], Walks(blocks, parts, pricing, budget, [name for name, _ in kept])
     assert candidates is not None
 
-    with job.progress.stage("Choosing the tree's size"):
-        validated = walks.validate(job, candidates) if parts.judged else None
-        chosen = candidates.choose(validated, settings, job.progress)
+    # Prune.
+    with progress.stage("Choosing the tree's size"):
+        validated = walks.validate(spark, candidates) if parts.judged else None
+        chosen = candidates.choose(validated, settings, progress)
+        leaves = int(candidates.leaves[chosen])
         if parts.judged == [0] and settings.leaves is None and len(candidates.leaves) > 1:
-            job.progress.note(
+            progress.note(
                 "The test rows chose the tree's size, so their figures are a little hopeful. --folds spares them that."
             )
         # Growing it again, only as far as it was kept, finds the surrogates that the full tree could do without.
-        grown = grow([0], lambda trees: next(trees)[1], guide=candidates.guide(chosen))[0]
+        [grown] = grow_trees(spark, budget, plan, [0], lambda trees: next(trees)[1], candidates.guide(chosen))
     model = _model(blocks, grown, pricing, bins)
-    with job.progress.stage("Predicting"):
-        predicted = walks.predict(job, model, candidates, chosen)
 
-    # Only a row that did not help to choose a split can have a level that the split never saw.
-    has_new_levels = parts.has_test or rows > settings.task_rows
+    # Predict, and judge.
+    with progress.stage("Predicting"):
+        predicted = walks.predict(spark, model, candidates, chosen)
+    tables = _judged(job, prepared, walks, predicted, settings, leaves)
+
+    # Describe. Only a row that did not help to choose a split can have a level that the split never saw.
+    has_new_levels = parts.has_test or plan.rows_each > plan.task_rows
     is_plain = parts.is_complete & [own.kind != "level" or not has_new_levels for own in blocks.predictors]
-    rules = node_rules(model, prepared.columns, is_plain, job.progress)
-    tables = _judged(job, prepared, walks, predicted, settings, int(candidates.leaves[chosen]))
-    tables |= describe_nodes(model, predicted.sums, rules)
+    tables |= describe_nodes(model, predicted.sums, node_rules(model, prepared.columns, is_plain, progress))
     tables["pruning"] = candidates.table(validated, chosen)
     tables["importance"] = improvement(grown, blocks.predictors, parts.training()[0].sum())
-    if (
-        candidates.leaves[chosen] == 1
-        and pricing.priors is None
-        and pricing.criterion not in ("probability", "squared", "absolute")
-    ):
-        job.progress.caution(
+
+    if leaves == 1 and settings.priors == "data" and pricing.criterion != "probability" and settings.leaves != 1:
+        progress.caution(
             "Under --priors data a split pays only if it changes the majority, and no leaf has a majority of events "
             "that holds on other rows. --criterion probability keeps the splits that rank the cases."
         )
-    give_cautions(job, blocks, cases, tables)
-    stored = stored_predictions(job.spark, blocks, predicted.names, with_nodes=True, with_kept=True)
+    give_cautions(spark, progress, blocks, cases, tables)
+    stored = stored_predictions(spark, blocks, predicted.names, with_nodes=True, with_kept=True)
     shown = shown_predictions(stored, cases.classes, prepared.kept, prepared.response)
     return Outcome(tables, cases.rows_read, cases.rows_used, model, shown)
 
@@ -104,9 +109,11 @@ def _plan(coded: Coded, parts: Parts, pricing: Pricing, settings: TreeSettings) 
     )
     # Without gaps or levels, only the pruned tree gets surrogates.
     has_surrogates = parts.has_gaps.any() or any(own.kind == "level" for own in coded.blocks.predictors)
-    twig_bytes = 700 + 170 * rules.classes + 220 * rules.surrogates * bool(has_surrogates)
+    bytes_per_leaf = 700 + 170 * rules.classes + (220 * rules.surrogates if has_surrogates else 0)
     factors = pricing.class_factors(parts.training())
-    return Plan(coded, rules, settings.seed, taken_by, factors, with_totals=True, twig_bytes=twig_bytes)
+    return Plan(
+        coded, rules, settings.seed, taken_by, coded.counts.sum(), settings.task_rows, factors, True, bytes_per_leaf
+    )
 
 
 def _keep(
@@ -140,7 +147,11 @@ def _judged(
 ) -> Tables:
     cases, parts = prepared.cases, walks.parts
     stored = partial(stored_predictions, job.spark, walks.blocks)
-    validations = ["training", *["kfold"] * (parts.folds > 0), *["test"] * parts.has_test]
+    validations = ["training"]
+    if parts.folds:
+        validations.append("kfold")
+    if parts.has_test:
+        validations.append("test")
     if not cases.classes:
         judged = [judge(job, stored(predicted.names + predicted.fold_names), cases, settings, validations)]
     else:
@@ -149,5 +160,6 @@ def _judged(
             judged = [node_tables(job, frame if parts.has_test else frame.drop("is_test"), cases, settings, stakes)]
         if parts.folds:
             judged.append(judge(job, stored(predicted.fold_names), cases, settings, ["kfold"], stakes=stakes))
-        validations += ["test_as_trained"] * parts.has_test
+        if parts.has_test:
+            validations.append("test_as_trained")
     return concatenate(*judged, {"metrics": model_figure("leaves", leaves, validations)})

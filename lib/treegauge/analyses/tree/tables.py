@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from treegauge.analyses.measures.scopes import labelled_table
+from treegauge.analyses.moments import Moments
 from treegauge.analyses.permutation import ranked
 from treegauge.inputs.predictors import Predictor
 from treegauge.kernels.growth.grower import Grown
@@ -82,18 +83,15 @@ def describe_nodes(model: Ensemble, sums: np.ndarray, rules: Sequence[str | None
 
 
 def _spreads(left: np.ndarray, value: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's weight, and its sum of squares about its mean: its children's, and that between them."""
+    """Each node's weight, and its squares about its mean."""
     weight, error, squares = sums.T
-    is_leaf, inner = left == 0, np.flatnonzero(left)
-    totals = np.column_stack([weight, error + weight * (value - value[0])])
-    sum_upward(left, totals)
-    mean, spread = totals[:, 1] / totals[:, 0], np.zeros((len(left), 1))
-    spread[is_leaf, 0] = np.maximum(squares - error**2 / totals[:, 0], 0)[is_leaf]
-    first, second = left[inner], left[inner] + 1
-    between = totals[first, 0] / totals[inner, 0] * totals[second, 0] * (mean[first] - mean[second]) ** 2
-    for node, own in zip(inner[::-1].tolist(), between[::-1].tolist(), strict=True):
-        spread[node, 0] = own + spread[left[node], 0] + spread[left[node] + 1, 0]
-    return totals[:, 0], spread[:, 0]
+    shift = error / np.where(weight > 0, weight, 1)
+    moments = np.array([weight, value - value[0] + shift, np.maximum(squares - error * shift, 0)])
+    depth = preorder(left)[1]
+    inner = np.flatnonzero(left)[np.argsort(-depth[left > 0], kind="stable")]
+    for nodes in np.split(inner, np.flatnonzero(np.diff(depth[inner])) + 1):
+        moments[:, nodes] = Moments(*moments[:, left[nodes]]).pooled(Moments(*moments[:, left[nodes] + 1]))
+    return moments[0], moments[2]
 
 
 def improvement(grown: Grown, predictors: Sequence[Predictor], weight: float) -> pa.Table:

@@ -8,19 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import SparkSession
 
 from treegauge.analyses.predictions import store_predictions
 from treegauge.analyses.tree.candidates import Candidates, Validated
 from treegauge.analyses.tree.folds import Parts, held_out_of
 from treegauge.analyses.tree.full import Full
 from treegauge.analyses.tree.pricing import Pricing
+from treegauge.budget import Budget
 from treegauge.inputs.staging.blocks import Blocks, Rows
 from treegauge.kernels.pruning import add_losses, parents
 from treegauge.models.ensemble import Ensemble
 from treegauge.tasks import STEPS_PER_CELL, fan_out, shares, task_count
-lazy from treegauge.analyses.job import Job
-
-_HELD_BYTES = 192 << 20
 
 
 class Predicted(NamedTuple):
@@ -37,13 +36,14 @@ class Walks:
     blocks: Blocks
     parts: Parts
     pricing: Pricing
+    budget: Budget
     trees: Sequence[str | None]
     """The file of each tree that has held-out rows."""
 
-    def validate(self, job: Job, candidates: Candidates) -> Validated:
+    def validate(self, spark: SparkSession, candidates: Candidates) -> Validated:
         """The cost is a weighted sum of each class's mean loss, and its variance that of a stratified sample."""
         parts, work = self.parts, partial(self._losses, candidates.typical, candidates.leaves)
-        sums = np.maximum(np.cumsum(sum(self._spread(job, work)), axis=0), 0)
+        sums = np.maximum(np.cumsum(sum(self._spread(spark, work)), axis=0), 0)
         weights, squares = parts.weights[parts.judged].sum(axis=0) / parts.unit, parts.squares[parts.judged].sum(axis=0)
         share = self.pricing.class_shares(parts.training()[0], weights)
         weights = np.where(weights > 0, weights, 1)
@@ -51,9 +51,9 @@ class Walks:
         variance = np.maximum(sums[..., 2] - 2 * mean * sums[..., 1] + mean**2 * squares, 0) / weights**2
         return Validated(mean @ share, np.sqrt(variance @ share**2))
 
-    def predict(self, job: Job, model: Ensemble, candidates: Candidates, chosen: int) -> Predicted:
+    def predict(self, spark: SparkSession, model: Ensemble, candidates: Candidates, chosen: int) -> Predicted:
         work = partial(self._predict, model, candidates.typical[chosen], candidates.leaves[chosen])
-        names, fold_names, sums = zip(*self._spread(job, work), strict=True)
+        names, fold_names, sums = zip(*self._spread(spark, work), strict=True)
         return Predicted(list(chain(*names)), list(chain(*fold_names)), np.sum(sums, axis=0))
 
     def _losses(self, complexity: np.ndarray, leaves: np.ndarray, numbers: range) -> np.ndarray:
@@ -101,12 +101,12 @@ class Walks:
 
     def _pieces_in(self, numbers: range) -> int:
         row_bytes = 12 * len(self.blocks.predictors) + 24 * len(self.blocks.classes) + 120
-        return sum(self.blocks.blocks[number].rows for number in numbers) * row_bytes // _HELD_BYTES + 1
+        return sum(self.blocks.blocks[number].rows for number in numbers) * row_bytes // self.budget.batch_bytes + 1
 
-    def _spread[Answer](self, job: Job, work: Callable[[range], Answer]) -> list[Answer]:
-        blocks, tasks = self.blocks, task_count(job.spark, self._pieces_in(range(len(self.blocks))), 1, most_rounds=4)
+    def _spread[Answer](self, spark: SparkSession, work: Callable[[range], Answer]) -> list[Answer]:
+        blocks, tasks = self.blocks, task_count(spark, self._pieces_in(range(len(self.blocks))), 1, most_rounds=4)
         steps = STEPS_PER_CELL * blocks.cells + blocks.row_count * len(self.trees) * max(len(blocks.classes), 1)
-        return fan_out(job.spark, work, shares(len(blocks), tasks), steps)
+        return fan_out(spark, work, shares(len(blocks), tasks), steps)
 
 
 def _add_rows(sums: np.ndarray, rows: Rows, reached: np.ndarray, errors: np.ndarray | None) -> None:

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyspark.sql import SparkSession
 
+from treegauge.budget import BINNING_ROWS, Budget
 from treegauge.inputs.staging.blocks import Blocks
 from treegauge.inputs.staging.scratch import fresh_name, read_arrays, write_arrays
 from treegauge.kernels.codes import encode, midway
 from treegauge.session import cores
 from treegauge.storage import Place
-from treegauge.tasks import fan_out, shares
+from treegauge.tasks import fan_out, fits_one_task, shares
 
-# Quantiles come from the training rows with the smallest keys.
-_SAMPLE_ROWS = 262_144
-_ONE_TASK_CELLS = 1_000_000
-_TASK_CELLS, _CODED_CELLS, _CODED_ROWS = 8_000_000, 100_000_000, 524_288
+# To sort a value, and to find its code.
+_STEPS_PER_VALUE = 32
+_CODED_ROWS = 524_288
 
 
 class Bins(NamedTuple):
@@ -67,13 +67,13 @@ class Coded:
     """Blocks × classes: the training rows."""
 
 
-def encode_blocks(spark: SparkSession, blocks: Blocks, max_bins: int) -> tuple[Coded, StoredBins]:
+def encode_blocks(spark: SparkSession, budget: Budget, blocks: Blocks, max_bins: int) -> tuple[Coded, StoredBins]:
     def alone(_: object) -> tuple[Coded, StoredBins]:
-        return _encode(blocks, max_bins, 1, lambda work, items: [*map(work, items)])
+        return _encode(budget, blocks, max_bins, 1, lambda work, items: [*map(work, items)])
 
-    if blocks.cells <= _ONE_TASK_CELLS:
+    if fits_one_task(_STEPS_PER_VALUE * blocks.cells):
         return fan_out(spark, alone, [None], blocks.cells)[0]
-    return _encode(blocks, max_bins, cores(spark), partial(fan_out, spark))
+    return _encode(budget, blocks, max_bins, cores(spark), partial(fan_out, spark))
 
 
 class _Found(NamedTuple):
@@ -83,16 +83,18 @@ class _Found(NamedTuple):
     has_exact: bool
 
 
-def _encode(blocks: Blocks, max_bins: int, slots: int, spread: Callable[..., list[Any]]) -> tuple[Coded, StoredBins]:
+def _encode(
+    budget: Budget, blocks: Blocks, max_bins: int, slots: int, spread: Callable[..., list[Any]]
+) -> tuple[Coded, StoredBins]:
     width, count = len(blocks.predictors), blocks.row_count
-    runs = shares(width, max(slots, min(count, _SAMPLE_ROWS) * width // _TASK_CELLS + 1))
-    rounds = max(count * width // _CODED_CELLS, count // _CODED_ROWS) // slots + 1
+    runs = shares(width, max(slots, min(count, BINNING_ROWS) * width * 20 // budget.batch_bytes + 1))
+    rounds = max(count * width * 2 // budget.batch_bytes, count // _CODED_ROWS) // slots + 1
     parts = shares(len(blocks), slots * rounds)
     found: list[_Found] = spread(lambda run: _store(blocks, run, _sampled_bins(blocks, run, max_bins)), runs)
     bins = StoredBins(blocks.folder, [own[:2] for own in found])
 
     # Whether a predictor has few enough values to be split exactly is a fact about all its rows.
-    unsure = [place for place, own in enumerate(found) if own.has_exact and count > _SAMPLE_ROWS]
+    unsure = [place for place, own in enumerate(found) if own.has_exact and count > BINNING_ROWS]
     if unsure:
         unseen = spread(lambda part: {at: _unseen(blocks, bins, at, part, max_bins) for at in unsure}, parts)
         grown = {at: names for at in unsure if (names := [own[at] for own in unseen if own[at]])}
@@ -115,7 +117,7 @@ def _store(blocks: Blocks, predictors: range, bins: list[Bins]) -> _Found:
 
 
 def _sampled_bins(blocks: Blocks, predictors: range, max_bins: int) -> list[Bins]:
-    _, sample = blocks.sample(min(blocks.row_count, _SAMPLE_ROWS), predictors)
+    _, sample = blocks.sample(min(blocks.row_count, BINNING_ROWS), predictors)
     found = []
     for place, values in zip(predictors, sample, strict=True):
         if blocks.predictors[place].kind == "level":

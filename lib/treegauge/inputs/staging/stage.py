@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructField
 
+from treegauge.budget import BLOCK_CELLS, BLOCK_ROWS, Budget
 from treegauge.errors import UserError, listed
 from treegauge.inputs.staging.blocks import ROW_FIELDS, Block, Blocks
 from treegauge.inputs.staging.holdout import Holdout, few_groups, ranked_groups
@@ -26,11 +27,7 @@ lazy from treegauge.inputs.cases import Cases
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.shared import Growing
 
-# These two decide the blocks, and so which rows are shuffled together: they must never follow the cluster.
-_BLOCK_ROWS, _BLOCK_CELLS = 32_768, 4_000_000
 _BUCKET_ROWS = 1_000_000
-# Blocks share an address in the shuffle, or a billion rows would cross it in parcels of four.
-_BYTES_AT_AN_ADDRESS = 160 << 20
 
 
 def stage(
@@ -38,6 +35,7 @@ def stage(
     chosen: Sequence[Candidate],
     settings: Any,
     folder: Place,
+    budget: Budget,
     progress: Progress,
     from_text: bool = False,
 ) -> Blocks:
@@ -55,11 +53,12 @@ def stage(
 
     def sort(left_out: list[int]) -> list[_Written]:
         width = len(predictors) - len(left_out) + ROW_FIELDS
-        count = -(-cases.rows_used // max(min(_BLOCK_ROWS, _BLOCK_CELLS // width), 1))
+        count = -(-cases.rows_used // max(min(BLOCK_ROWS, BLOCK_CELLS // width), 1))
         buckets = -(-cases.rows_used // _BUCKET_ROWS)
         keying = Keying(list(files), predictors, cases.classes, from_text, settings.seed, buckets, left_out)
         size = max(sum(files.values()), 8 * width * cases.rows_used)
-        together = max(min(count // (8 * cores(spark)), count * _BYTES_AT_AN_ADDRESS // size), 1)
+        # Blocks share an address in the shuffle, or a billion rows would cross it four at a time.
+        together = max(min(count // (8 * cores(spark)), count * budget.batch_bytes // size), 1)
         sorting = _Sorting(
             keying, folder, count, together, cases.folds, names, settings.id, grouped, texts, cases.rows_used
         )
