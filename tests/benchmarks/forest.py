@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 from forest_tables import TABLES
 from harness import TREEGAUGE, print_header, print_row, timed
@@ -29,6 +30,11 @@ def ours(path, trees, *options):
         timing = timed([*TREEGAUGE, "forest", path, "--output", output, *options])
         metrics = pd.read_parquet(f"{output}/metrics", partitioning=None).groupby("metric").estimate.first()
     return timing, metrics["r2"] if "r2" in metrics else 1 - metrics["misclassification_rate"]
+
+
+def same_nodes(path):
+    """As the peers grow them."""
+    return "--min-split", 5 if pa.types.is_floating(pq.read_schema(path).field("y").type) else 2
 
 
 def trials(path, trees, peers):
@@ -53,13 +59,15 @@ def main():
             ours(few.name, 2)
     print_header(
         *("table", "rows × predictors", "treegauge, s", "accuracy", "JVM, MiB", "worker, MiB"),
+        *("by default, s", "accuracy"),
         *("a tenth of the trees, s", "fastest peer", "s", "accuracy", "times faster"),
     )
     for name in arguments.only:
         path = TABLES[name]()
-        shape, (own, accuracy) = pq.read_metadata(path), ours(path, arguments.trees)
+        shape, (own, accuracy) = pq.read_metadata(path), ours(path, arguments.trees, *same_nodes(path))
         cells = [name, f"{shape.num_rows:,} × {shape.num_columns - 1}", own.seconds, f"{accuracy:.4f}"]
-        cells += [round(own.jvm_mib), round(own.worker_mib)]
+        default, default_accuracy = ours(path, arguments.trees)
+        cells += [round(own.jvm_mib), round(own.worker_mib), default.seconds, f"{default_accuracy:.4f}"]
         if arguments.peers:
             tried = list(trials(path, arguments.trees, arguments.peers)) if len(arguments.peers) > 1 else []
             fastest = min(tried, key=lambda trial: trial[1])[0] if tried else arguments.peers[0]

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,8 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+lazy from treegauge.progress import Progress
 
 CACHE = Path(os.environ.get("TREEGAUGE_BENCHMARK_DATA") or Path.home() / ".cache" / "treegauge-benchmarks")
 TREEGAUGE = [sys.executable, "-m", "treegauge"]
@@ -100,6 +102,21 @@ def _peak_bytes(process: psutil.Process) -> int:
         return process.memory_info().rss
     # The kernel's own high-water mark misses no peak between two looks.
     return 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def clock_stages() -> dict[str, float]:
+    """From now on, adds up the seconds of each stage of a job in this process."""
+    seconds, stage = {}, Progress.stage
+
+    @contextmanager
+    def clocked(progress, name):
+        started = time.perf_counter()
+        with stage(progress, name):
+            yield
+        seconds[name] = seconds.get(name, 0) + time.perf_counter() - started
+
+    Progress.stage = clocked
+    return seconds
 
 
 def print_header(*columns: str) -> None:

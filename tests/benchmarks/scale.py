@@ -9,10 +9,10 @@ import argparse
 import json
 import sys
 import tempfile
-import time
-from contextlib import contextmanager
 
-from harness import friedman, print_header, print_row, timed
+from harness import clock_stages, friedman, print_header, print_row, timed
+
+import treegauge
 
 EXECUTORS = "local-cluster[{},1,2048]"
 # The job, rows, predictors and options.
@@ -32,22 +32,12 @@ CASES = {
 
 
 def work(case, path):
-    import treegauge
-    from treegauge.progress import Progress
-
-    (job, _, _, options), stages, stage = CASES[case], {}, Progress.stage
-
-    @contextmanager
-    def clocked(progress, name):
-        started = time.perf_counter()
-        with stage(progress, name):
-            yield
-        stages[name] = stages.get(name, 0) + time.perf_counter() - started
-
+    (job, _, _, options) = CASES[case]
     options = options | {"response": "y", "quiet": True, "conf": {"spark.driver.memory": "2g"}}
+    options |= {"min_split": 5} if job == "forest" else {}
     if "master" in options:
         treegauge.forest(path, trees=10, **options).close()
-    Progress.stage = clocked
+    stages = clock_stages()
     with tempfile.TemporaryDirectory() as output, getattr(treegauge, job)(path, output=output, **options) as result:
         r2 = result.to_pandas("metrics").query("metric == 'r2' and validation != 'training'").estimate.iloc[0]
     print(json.dumps([r2, stages]))

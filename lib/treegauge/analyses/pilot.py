@@ -46,6 +46,7 @@ class Pilot:
         plan, blocks = self.plan, self.plan.coded.blocks
         rules = plan.rules._replace(tries=tries, keeps_shares=bool(blocks.classes), describes_inner=True)
         count = min(max(int(_ROWS_IN_ALL_BAGS // plan.rows_each), LEAST_TREES), MOST_TREES)
+        count = min(count, max(self.forest_trees // 2, 4))
         written = grow_trees(
             spark,
             budget,
