@@ -51,7 +51,7 @@ def run_gain(job: Job, settings: GainSettings) -> Outcome:
 
 
 def _any_work_folder(job: Job) -> Place | None:
-    """On a cluster `gain` can do without one, since it compares its scans."""
+    """A cluster may have none. Then the input is not copied, and `_agree` catches a change between scans."""
     try:
         return job.work()
     except UserError:
@@ -72,7 +72,7 @@ def _agree(metrics: pa.Table, cases: Cases) -> bool:
 def _by_nodes(job: Job, cases: Cases, settings: GainSettings) -> Tables:
     with job.progress.stage("Ranking the nodes"):
         tables = node_tables(job, cases.keyed, cases, settings)
-    # Only the tree knows which class it gives a node. `relative_cost` assumes the usual equal priors, and says no more.
+    # The table does not say which class the tree gives each node, so there is no confusion matrix or error rate.
     del tables["confusion"]
     return tables | {"metrics": tables["metrics"].filter(pc.field("metric") != "misclassification_rate")}
 

@@ -30,7 +30,7 @@ def load_curves(
         named = [value for value in values or [] if value is not None]
         wanted = field("segment_value").isin(named or [""])
         scope = (field("segment_column") == column) & (wanted | is_null(field("segment_value")))
-    # A curve's length is not known until its last point is read, so its first points come along in case it is short.
+    # A short curve is kept whole, but its length is not known yet. So the first points of every curve are fetched too.
     candidates = (field("point_number") <= most) | _is_milestone(field, floor, most)
     rows = fetch(source, scope & field("event").isin(events) & candidates).sort_by("point_number")
 
@@ -46,7 +46,7 @@ def load_curves(
 
 
 def _is_milestone(field: Any, floor: Any, steps: int) -> Any:
-    """Whether a point is an end, or the first past one of some equal steps along x + y. Each row can tell by itself.
+    """Whether a point is an end, or the first past one of some equal steps along x + y. It needs no other row.
 
     Steps along x alone would skip the steep start that a rare event has.
     """

@@ -56,7 +56,7 @@ def node_tables(job: Job, frame: DataFrame, cases: Cases, settings: Analysis, st
         # One partition needs no shuffle, which would take longer than the work.
         frame = frame.coalesce(1)
     counts = frame.groupBy("node", *keys).agg(F.expr(f"{units.sum_sql} AS units")).where("units > 0")
-    # Most trees are small, and then this one query is all. If it meets its limit, the work is spread over tasks.
+    # One query serves a tree of usual size. If it reaches its limit, the nodes stay in Spark's tasks instead.
     data: pa.Table | DataFrame = by_threshold(counts.limit(most + 1)).toArrow()
     totals = _totals(data)
     if _groups_counted(totals) > most:
@@ -175,7 +175,7 @@ def _overall_rates(
     """Validations × folds × classes: the share of each class among the rows from which the validation estimates."""
     # Python's integers add without rounding, and divide with a single one.
     sums = np.zeros((len(validations), max(len(folds), 1), len(classes)), object)
-    fold = places(totals["fold"], folds) if folds else 0
+    fold = places(totals["fold"], folds) if folds else np.zeros(len(totals), np.int32)
     where = (places(totals["validation"], validations), fold, places(totals["response"], classes))
     np.add.at(sums, where, np.array([int(units) for units in totals["units"].to_pylist()], object))
     basis = np.empty_like(sums)

@@ -38,7 +38,7 @@ class Points(NamedTuple):
     curves: np.ndarray
     thresholds: np.ndarray
     """How many each of those curves has in this bucket, before thinning."""
-    count: int
+    length: int
     listed_nodes: int
     has_text_nodes: bool
 
@@ -90,7 +90,7 @@ def gain_rows(
         return SCHEMAS["gain"].empty_table()
     is_thinned, lengths = thresholds > most_points, np.minimum(thresholds, most_points)
     listed_nodes, has_nodes = sum(bucket.listed_nodes for bucket in buckets), "nodes" in buckets[0].schema.names
-    tasks = math.ceil((sum(bucket.count for bucket in buckets) + listed_nodes) / POINTS_ON_DRIVER)
+    tasks = math.ceil((sum(bucket.length for bucket in buckets) + listed_nodes) / POINTS_ON_DRIVER)
     by_bucket = lengths.max() > POINTS_ON_DRIVER
 
     points = _frame(spark, buckets, is_thinned, tasks)

@@ -35,7 +35,7 @@ def score_tables(
     scopes, classes, columns = Scopes(tuple(validations), cases.segments), cases.classes, list(scores.values())
     fold_slicing = None if fold is None else 1 + cases.segment_columns.index(fold)
     present = frame.columns
-    optional = [name for name in ("weight", "predicted") if name in present]
+    optional: list[str] = [name for name in ("weight", "predicted") if name in present]
     if len(validations) > 1:
         optional.append("validation")
     if "node" in present:
