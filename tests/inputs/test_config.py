@@ -25,10 +25,6 @@ def test_a_file_holds_any_option(settings, content):
     assert found.conf == {"spark.a.b": "true", "spark.c": "4"}
 
 
-def test_no_break_spaces_are_spaces_except_in_a_value(settings):
-    assert settings('\xa0response\xa0=\xa0"a\xa0=\xa0b"\nnode = "leaf"\n').response == "a\xa0=\xa0b"
-
-
 def test_the_command_line_wins(settings):
     found = settings(JOB, node="other", max_points=0, response=None)
     assert (found.response, found.node, found.max_points) == ("é", "other", 0)
@@ -45,6 +41,7 @@ def test_a_given_pair_replaces_only_its_own_key(settings, conf):
         ("quantile = 5\n" + JOB, "no option 'quantile'. Did you mean 'quantiles'"),
         ("max_points = 5\n" + JOB, "sets 'max_points' twice"),
         ('input = "C:\\data\\x.csv"\n', "not valid TOML.*line 1.*single quotes"),
+        ('response\xa0=\xa0"a"\n', "not valid TOML.*line 1.*plain spaces"),
         (JOB.encode("utf-16"), "Save it as UTF-8"),
         ('delimiter = "::"\n' + JOB, "--delimiter: give one character"),
         ('encoding = "klingon"\n' + JOB, "--encoding: there is no encoding 'klingon'"),

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from treegauge.errors import UserError
-from treegauge.inputs.formats import typed
+from treegauge.inputs.formats import delimited, typed
 from treegauge.inputs.sources import open_source
 from treegauge.settings.reading import Reading
 
@@ -102,13 +102,28 @@ def test_spaces_separate_values_unless_the_name_says_csv(read):
     assert read(content, "data.txt").frame.to_pydict() == VALUES
 
 
-@pytest.mark.parametrize(
-    ("label", "encoding"),
-    [("São Paulo", "cp1252"), ("5 €", "cp1252"), ("Москва Петербург", "cp1251"), ("東京タワー", "cp932")],
-)
-def test_older_encodings(read, label, encoding):
-    content = "a,b\n" + "1,x\n" * 20 + f"2,{label}\n" * 5
-    assert read(content.encode(encoding)).frame["b"][-1].as_py() == label
+@pytest.mark.parametrize("label", ["São Paulo", "5 €", "at 27 °C", "µg", "café", "é", "Conceição"])
+@pytest.mark.parametrize("rows", [0, 30_000])
+def test_a_few_cp1252_characters(read, label, rows):
+    content = "BMI,b\n" + "12.5,abc\n" * rows + f"2,{label}\n"
+    assert read(content.encode("cp1252"), text="b").frame["b"][-1].as_py() == label
+
+
+def test_other_encodings_must_be_named(read):
+    russian, japanese = "a,b\n1,Москва\n".encode("cp1251"), "a,b\n1,東京タワー\n".encode("cp932")
+    assert "--encoding" in read(russian).notes[0]
+    assert read(russian, encoding="cp1251").frame["b"].to_pylist() == ["Москва"]
+    with pytest.raises(UserError, match="--encoding"):
+        read(japanese)
+    assert read(japanese, encoding="cp932").frame["b"].to_pylist() == ["東京タワー"]
+
+
+def test_a_value_with_line_breaks_may_cross_blocks(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 12)
+    content = "a,b\n" + '1,"x\n\ny"\n' * 5
+    assert read(content).frame.to_pydict() == {"a": [1] * 5, "b": ["x\n\ny"] * 5}
+    with pytest.raises(UserError, match=r"Row 7 .*nothing for 'b'"):
+        read(content + "2\n")
 
 
 def test_quotes_and_line_breaks_inside_values(read):
@@ -140,6 +155,9 @@ def test_quotes_and_line_breaks_inside_values(read):
         (["2024-01-31", "2024/2/1"], [date(2024, 1, 31), date(2024, 2, 1)]),
         (["31/01/2024", "01/02/24"], [date(2024, 1, 31), date(2024, 2, 1)]),
         (["1/31/2024", "1/2/2024"], [date(2024, 1, 31), date(2024, 1, 2)]),
+        (["4 Sept 2024", "31DEC45"], [date(2024, 9, 4), date(1945, 12, 31)]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+        (["1/13/2024 1:05:00 PM +01:00"], [datetime(2024, 1, 13, 12, 5, tzinfo=UTC)]),
         (["01.02.2024"], [date(2024, 2, 1)]),
         (["3-Feb-99", "March 4, 2024"], [date(1999, 2, 3), date(2024, 3, 4)]),
         (
@@ -226,6 +244,7 @@ def test_missing_replaces_the_usual_words(column):
         ("a,b\nx,1\nTotal,1\n", {"keep_totals": True}, {"a": ["x", "Total"], "b": [1, 1]}),
         ("a,b\nTotal,1\nTotal,2\n", {}, {"a": ["Total", "Total"], "b": [1, 2]}),
         ('a\tb\n"x\t1\ny\t2\n', {"quote": "none"}, {"a": ['"x', "y"], "b": [1, 2]}),
+        ('a§b\n1§"x§y"\n', {"delimiter": "§"}, {"a": [1], "b": ["x§y"]}),
         ("a:b\n1:2\n", {"delimiter": ":"}, {"a": [1], "b": [2]}),
         ("a,b\n1,Łódź\n".encode("cp1250"), {"encoding": "cp1250"}, {"a": [1], "b": ["Łódź"]}),
     ],
@@ -250,6 +269,8 @@ def test_what_is_left_out_or_guessed_is_noted(read, content, note):
         ("a,b\nx,y,z\nu,v\n", "data.csv", {}, "Row 2.*'z'"),
         ("a,b\nx,y,z\n", "data.csv", {}, "Row 2.*'z'"),
         ("a,b\n1,2,3\n4,5,6\n", "data.csv", {}, "Row 2.*'3'"),
+        ("```\na,b\n1,2\n```\n", "data.csv", {}, "Row 4.*'```'"),
+        ('// rows\n{"a": 1}\n', "data.jsonl", {}, "Line 1 of data.jsonl is not valid JSON"),
         ("a,b,a\n1,2,3\n", "data.csv", {}, "named 'a'.*--number-repeats"),
         ('a,b\n1,"x\n2,y\n3,z\n', "data.csv", {}, "Row 2.*opens a quote"),
         ('a,b\n1,"x\n2,y\n3,"z\n', "data.csv", {}, "Row 2.*opens a quote"),

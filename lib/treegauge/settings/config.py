@@ -1,6 +1,5 @@
 """Options from a TOML file."""
 
-import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +8,6 @@ from typing import Any
 from treegauge.errors import UserError
 from treegauge.redaction import redact
 from treegauge.settings.fields import as_label, as_list
-
-# Text copied from a web page has no-break spaces here, which TOML does not count as spaces.
-_BEFORE_A_VALUE = re.compile(r"(?m)^[-.\w \t\xa0]+=[ \t\xa0]*")
 
 
 def with_config(options: dict[str, Any]) -> dict[str, Any]:
@@ -29,8 +25,7 @@ def with_config(options: dict[str, Any]) -> dict[str, Any]:
 def _read(path: str) -> dict[str, Any]:
     named = f"--config {redact(path)}"
     try:
-        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
-        document = tomllib.loads(_BEFORE_A_VALUE.sub(lambda found: found[0].replace("\xa0", " "), text))
+        document = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UserError(f"Cannot open {named}: {error.strerror}. Give the path of a local TOML file.") from None
     except UnicodeDecodeError:
@@ -38,7 +33,7 @@ def _read(path: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f'{named} is not valid TOML: {error}. Write each line like response = "churned", '
-            "and put a path with backslashes in single quotes."
+            "with plain spaces and quotes, and put a path with backslashes in single quotes."
         ) from None
     stored: dict[str, Any] = {}
     for key, value in document.items():

@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise, zip_longest
+from itertools import pairwise, zip_longest
 from typing import Self
 
 from treegauge.errors import UserError, listed
@@ -12,20 +11,12 @@ from treegauge.inputs.formats.cells.spelling import BLANKS, missing_words
 from treegauge.inputs.formats.cells.survey import Survey
 lazy from treegauge.settings.reading import Reading
 
-type Row = tuple[int | None, list[str]]
-"""A row's number in its file, where that is known, and its cells."""
-
 _TOP_ROWS = 100
 _NUMBER_OR_DATE = re.compile(r"[-+(]?[$€£]?\d[\d.,:/ T%)-]*")
 
 
 def top_size(reading: Reading) -> int:
     return _TOP_ROWS + (reading.header_row or 0)
-
-
-def split_top(rows: Iterator[Row], reading: Reading) -> tuple[list[Row], Iterator[Row]]:
-    """The rows among which the header is sought, and the rest."""
-    return list(islice(rows, top_size(reading))), rows
 
 
 @dataclass(frozen=True)
@@ -38,8 +29,8 @@ class Header:
     """The first column has no cell in the header."""
 
     @classmethod
-    def of(cls, top: list[Row], file: str, reading: Reading, survey: Survey, has_row_names: bool = False) -> Self:
-        rows = [_trimmed(cells) for _, cells in top]
+    def of(cls, top: list[list[str]], file: str, reading: Reading, survey: Survey, has_row_names: bool = False) -> Self:
+        rows = [_trimmed(cells) for cells in top]
         if not any(rows):
             raise UserError(f"{file} is empty. Export it again.")
         if is_data := reading.header_row is None and _starts_with_data(rows, reading):
@@ -57,16 +48,16 @@ class Header:
                 f"The column names are in row {at + 1} of {file}, and what is above them was left out. "
                 "If that is wrong, give --header-row."
             )
-        cells = [""] * has_row_names + rows[at] + [""] * (len(top[at][1]) - len(rows[at]))
+        cells = [""] * has_row_names + rows[at] + [""] * (len(top[at]) - len(rows[at]))
         names = distinct_names([cell or f"C{at + 1}" for at, cell in enumerate(cells)], file, reading)
         survey.unnamed |= {name for name, cell in zip(names, cells, strict=True) if not cell}
         return cls(rows[at], names, file, has_row_names)
 
-    def rows_below(self, top: list[Row], rest: Iterator[Row], file: str, reading: Reading) -> Iterator[Row]:
-        """The data of a file, which must have this header too."""
-        rows = [_trimmed(cells) for _, cells in top]
+    def data_start(self, top: list[list[str]], file: str, reading: Reading) -> int:
+        """The position of a file's first row of data. Every file must have this header."""
+        rows = [_trimmed(cells) for cells in top]
         if not self.cells or not any(rows):
-            return chain(top, rest)
+            return 0
         at = _header_position(rows, reading)
         found = rows[at] if at < len(rows) else []
         if found != self.cells:
@@ -80,16 +71,12 @@ class Header:
         # Some forms number their columns under the names. Above a column of words, that is no data.
         if _is_numbering(next(iter(rows[at + 1 :]), []), 3) and len(below) > 1 and "words" in _kinds(below, reading):
             at += 1
-        return chain(top[at + 1 :], rest)
-
-    def is_repeated_in(self, cells: list[str]) -> bool:
-        last = len(self.cells) - 1
-        return 0 < last < len(cells) and cells[last].strip() == self.cells[last] and _trimmed(cells) == self.cells
+        return at + 1
 
 
-def rows_from_header(top: list[Row], reading: Reading) -> list[list[str]]:
+def rows_from_header(top: list[list[str]], reading: Reading) -> list[list[str]]:
     """The header and the filled rows below it, without empty cells at their ends."""
-    rows = [_trimmed(cells) for _, cells in top]
+    rows = [_trimmed(cells) for cells in top]
     if reading.header_row == 0 or not any(rows):
         return []
     return [row for row in rows[_header_position(rows, reading) :] if row]

@@ -41,18 +41,16 @@ class JsonLines:
             return self._tables((self._record(item, None, file) for item in array), file)
         return self._tables(self._records(chain(first, numbered), file), file)
 
-    def read_piece(self, piece: Piece, file: str, survey: Survey) -> Iterator[pa.Table]:
-        for number, lines in enumerate(piece.blocks):
-            texts = lines.to_pylist()
-            if number == 0 and piece.opens_file and _opens_array("".join(texts[:100])):
+    def read_piece(self, piece: Piece[str], file: str, survey: Survey) -> Iterator[pa.Table]:
+        for number, text in enumerate(piece.blocks):
+            if number == 0 and piece.opens_file and _opens_array(text):
                 raise CannotSplit
-            yield from self._tables(self._records(((None, line) for line in texts), file), file)
+            yield from self._tables(self._records(((None, line) for line in text.split("\n")), file), file)
 
     def _records(self, lines: Iterable[tuple[int | None, str]], file: str) -> Iterator[dict[str, Any]]:
         for number, line in lines:
-            text = line.strip(BLANKS).removesuffix(",")
-            if text and not text.startswith(("//", "```")):
-                yield self._record(self._parsed(text, number, file), number, file)
+            if line.strip(BLANKS):
+                yield self._record(self._parsed(line, number, file), number, file)
 
     def _parsed(self, text: str, number: int | None, file: str) -> Any:
         try:

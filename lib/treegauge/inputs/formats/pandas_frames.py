@@ -32,7 +32,9 @@ def open_pandas(spark: SparkSession, data: pd.DataFrame, reading: Reading) -> Op
         }
     )
     reading = reading.model_copy(update={"exact_labels": True})
-    plan = decide(Survey.of([mixed], reading), reading, other_names=names)
+    survey = Survey()
+    survey.add(mixed, reading)
+    plan = decide(survey, reading, other_names=names)
     columns |= dict(zip(plan.schema.names, plan.convert(mixed).columns, strict=True))
     return Opened(frame_of(spark, pa.table(columns)), plan.notes, plan.faults)
 

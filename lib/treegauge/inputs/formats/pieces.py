@@ -21,7 +21,7 @@ from treegauge.errors import UserError
 from treegauge.inputs.formats.files import SMALL_BYTES, File, Files, binary_files, compression, first_line, literal
 from treegauge.inputs.formats.shipping import parts_frame, parts_in
 
-_BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 16 << 20
 _ARROW_CODECS = {"gz": "gzip", "zst": "zstd", "lz4": "lz4"}
 
 
@@ -30,13 +30,13 @@ class CannotSplit(Exception):
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Consecutive lines of one file, in blocks of bytes with no line ends."""
+class Piece[Block]:
+    """Consecutive lines of one file, in blocks that are joined by line feeds."""
 
     path: str
     opens_file: bool
     closes_file: bool
-    blocks: Iterator[pa.Array]
+    blocks: Iterator[Block]
 
 
 @contextmanager
@@ -101,7 +101,7 @@ def lines_frame(spark: SparkSession, files: Files) -> DataFrame | None:
     )
 
 
-def pieces_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Piece]:
+def pieces_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Piece[pa.Buffer]]:
     for (path, start, closes), runs in groupby(_runs(batches), key=lambda run: run[0]):
         yield Piece(unquote(path), start == 0, closes, _blocks(lines for _, lines in runs))
 
@@ -115,21 +115,22 @@ def _runs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[str, int, b
             yield tuple(key[start].as_py() for key in keys), lines[start:stop].cast(pa.binary())
 
 
-def _blocks(runs: Iterator[pa.Array]) -> Iterator[pa.Array]:
+def _blocks(runs: Iterator[pa.Array]) -> Iterator[pa.Buffer]:
     """Blocks of long lines are larger, since each column of a block has a fixed cost."""
     held: list[pa.Array] = []
     size = count = 0
     for lines in runs:
-        if size >= (_BLOCK_BYTES if count > 10_000 else 4 * _BLOCK_BYTES):
-            yield pa.concat_arrays(held)
+        if size >= (BLOCK_BYTES if count > 10_000 else 4 * BLOCK_BYTES):
+            yield _joined(held)
             held, size, count = [], 0, 0
         held.append(lines)
         size, count = size + lines.nbytes, count + len(lines)
-    yield pa.concat_arrays(held)
+    yield _joined(held)
 
 
-def joined(lines: pa.Array) -> pa.Buffer:
-    whole = pa.ListArray.from_arrays([0, len(lines)], lines.cast(pa.binary()))
+def _joined(runs: list[pa.Array]) -> pa.Buffer:
+    lines = pa.concat_arrays(runs)
+    whole = pa.ListArray.from_arrays([0, len(lines)], lines)
     return pc.binary_join(whole, b"\n")[0].as_buffer()
 
 

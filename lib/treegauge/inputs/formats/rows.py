@@ -1,60 +1,76 @@
-"""Rows of cells become tables of text. Rows that are not data are told apart here."""
+"""The rows of data in a grid.
 
-from collections.abc import Iterator
-from itertools import chain, islice
+A grid is a table of text with a row for each record of a file or sheet. It is null past the end of a short row.
+"""
 
-import numpy as np
+import unicodedata
+from collections.abc import Iterable
+
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.cells.spelling import BLANKS, shown
 from treegauge.inputs.formats.cells.survey import Survey
-from treegauge.inputs.formats.header import Header, Row
+from treegauge.inputs.formats.header import Header, top_size
 lazy from treegauge.settings.reading import Reading
 
-_CELLS_AT_ONCE = 1_000_000
+
+def top_rows(grid: pa.Table, reading: Reading) -> list[list[str]]:
+    """The rows in which to look for the header."""
+    columns = grid[: top_size(reading)].to_pydict().values()
+    return [[cell for cell in row if cell is not None] for row in zip(*columns, strict=True)]
 
 
-def tables_of(rows: Iterator[Row], header: Header, file: str, reading: Reading, survey: Survey) -> Iterator[pa.Table]:
-    width = len(header.names)
-    data = _data_rows(rows, header, file, reading, survey)
-    while some := list(islice(data, max(_CELLS_AT_ONCE // width, 100))):
-        cells = pa.array(list(chain.from_iterable(some)), pa.string())
-        by_column = cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel())
-        yield pa.table([by_column.slice(at * len(some), len(some)) for at in range(width)], header.names)
-
-
-def _data_rows(rows: Iterator[Row], header: Header, file: str, reading: Reading, survey: Survey) -> Iterator[list[str]]:
-    width, named = len(header.names), len(header.cells) + header.has_row_names or len(header.names)
-    for number, cells in rows:
-        if not (cells and (cells[0].strip(BLANKS) or "".join(cells).strip(BLANKS))):
-            continue
-        if header.is_repeated_in(cells):
-            survey.count("Rows that repeat the column names were left out")
-        elif len(cells) == width:
-            yield cells
-        elif cells == ["```"] or cells == ["\x1a"]:
-            continue
-        elif len(cells) >= named and not "".join(cells[width:]).strip(BLANKS):
-            yield (cells + [""] * width)[:width]
-        elif reading.ragged == "skip":
-            survey.count("Rows of the wrong length were left out")
-        elif reading.ragged == "pad" and len(cells) < width:
-            survey.count("Short rows were filled with missing values")
-            yield (cells + [""] * width)[:width]
-        else:
-            raise UserError(_ragged(number, cells, header, file))
-
-
-def _ragged(number: int | None, cells: list[str], header: Header, file: str) -> str:
-    width = len(header.names)
-    if len(cells) < width:
-        fault, remedy = f"nothing for {header.names[len(cells)]!r}", "--ragged pad to fill short rows, --ragged skip"
+def data_rows(
+    grid: pa.Table, rows_above: int | None, header: Header, file: str, reading: Reading, survey: Survey
+) -> pa.Table:
+    """Drop titles, headers and empty rows, and check row lengths. `rows_above` is None where it is not known."""
+    if rows_above == 0:
+        rows_above = header.data_start(top_rows(grid, reading), file, reading)
+        grid = grid[rows_above:]
+    columns, width = grid.columns, len(header.names)
+    named = len(header.cells) + header.has_row_names or width
+    keep = pc.invert(_rows_with(((cells, "") for cells in columns), len(grid)))
+    if len(header.cells) > 1:
+        repeats = _rows_with(zip(columns, header.cells, strict=False), len(grid))
+        survey.count("Rows that repeat the column names were left out", repeats.true_count)
+        keep = pc.and_not(keep, repeats)
+    short = pc.and_(keep, columns[named - 1].is_null().combine_chunks())
+    long = pc.and_not(keep, _rows_with(((cells, "") for cells in columns[width:]), len(grid)))
+    ragged = long if reading.ragged == "pad" else pc.or_(short, long)
+    if reading.ragged == "skip":
+        survey.count("Rows of the wrong length were left out", ragged.true_count)
+        keep = pc.and_not(keep, ragged)
+    elif ragged.true_count:
+        at = pc.index(ragged, True).as_py()
+        row = "A row" if rows_above is None else f"Row {rows_above + at + 1:,}"
+        raise _ragged_error(f"{row} of {file}", top_rows(grid[at : at + 1], reading)[0], header.names)
     else:
-        extra = next(cell for cell in cells[width:] if cell.strip(BLANKS))
-        fault, remedy = f"{shown(extra)} after the last column, {header.names[-1]!r}", "--ragged skip"
-    return (
-        f"{f'Row {number:,}' if number else 'A row'} of {file} has {len(cells):,} values for {width:,} columns, with "
-        f"{fault}: {shown(' | '.join(cells))}. Correct it, or give {remedy} to leave such rows out. "
+        survey.count("Short rows were filled with missing values", short.true_count)
+    table = pa.table([cells.fill_null("") for cells in columns[:width]], header.names)
+    return table.filter(keep) if keep.false_count else table
+
+
+def _rows_with(wanted: Iterable[tuple[pa.ChunkedArray, str]], rows: int) -> pa.Array:
+    """A mask of the rows in which each of these columns holds the text that is paired with it."""
+    mask = pa.repeat(True, rows)
+    for cells, text in wanted:
+        spellings = pa.array([text, unicodedata.normalize("NFD", text)])
+        mask = pc.and_(mask, pc.is_in(pc.utf8_trim(cells.fill_null(""), BLANKS), spellings).combine_chunks())
+        if not mask.true_count:
+            break
+    return mask
+
+
+def _ragged_error(row: str, cells: list[str], names: list[str]) -> UserError:
+    if len(cells) < len(names):
+        problem, remedy = f"nothing for {names[len(cells)]!r}", "--ragged pad to fill short rows, --ragged skip"
+    else:
+        extra = next(cell for cell in cells[len(names) :] if cell.strip(BLANKS))
+        problem, remedy = f"{shown(extra)} after the last column, {names[-1]!r}", "--ragged skip"
+    return UserError(
+        f"{row} has {len(cells):,} values for {len(names):,} columns, with {problem}: {shown(' | '.join(cells))}. "
+        f"Correct it, or give {remedy} to leave such rows out. "
         "If the columns are wrong, give --delimiter, --quote or --header-row."
     )

@@ -1,8 +1,6 @@
 """Text files: small ones on the driver, and large ones in two distributed passes, to survey and to convert."""
 
-import codecs
 import io
-import math
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +8,7 @@ from functools import partial
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-lazy from charset_normalizer import from_bytes
+lazy from chardet import detect
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats import pieces
@@ -18,12 +16,14 @@ from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.delimited import Delimited
 from treegauge.inputs.formats.files import SMALL_BYTES, File, Files, compression
 from treegauge.inputs.formats.json_lines import JsonLines
+from treegauge.inputs.formats.pieces import Piece
 from treegauge.inputs.formats.shipping import map_batches, parts_in
 from treegauge.inputs.formats.totals import add_up, real_last_rows, without_last_total
 from treegauge.inputs.formats.typed import Opened, Part, plan_for, typed_on_driver, with_partitions
 lazy from treegauge.settings.reading import Reading
 
-_USUAL_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 gb18030 cp949"
+# With more candidates, a short cp1252 file is often taken for Cyrillic or Korean.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _OTHER_FORMATS = {b"PAR1": "parquet", b"ORC\n": "orc", b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 
 type Batches = Iterator[pa.RecordBatch]
@@ -49,12 +49,9 @@ class _Reader:
 
     def from_lines(self, batches: Batches, survey: Survey) -> Iterator[Part]:
         for piece in pieces.pieces_in(batches):
-            decoded = replace(piece, blocks=map(self._decoded, piece.blocks))
+            blocks = (str(block, self.encoding).removeprefix("\ufeff") for block in piece.blocks)
+            decoded = Piece(piece.path, piece.opens_file, piece.closes_file, blocks)
             yield from self._finished(piece.path, self.parser.read_piece, decoded, survey, piece.closes_file)
-
-    def _decoded(self, lines: pa.Array) -> pa.Array:
-        text = str(pieces.joined(lines), self.encoding)
-        return lines.view(pa.string()) if self.encoding == "utf-8" else pa.array(text.split("\n"), pa.string())
 
     def _finished(
         self, path: str, read: Callable[..., Iterator[pa.Table]], source: object, survey: Survey, closes_file: bool
@@ -62,15 +59,15 @@ class _Reader:
         name = path.rpartition("/")[2]
         try:
             tables = read(source, name, survey)
-            may_end_in_total = closes_file and isinstance(self.parser, Delimited) and path not in self.real_last_rows
-            if may_end_in_total and not self.parser.reading.keep_totals:
-                tables = without_last_total(tables, path, survey)
+            if closes_file and isinstance(self.parser, Delimited) and path not in self.real_last_rows:
+                tables = without_last_total(tables, path, self.parser.reading, survey)
             yield from ((path, table) for table in tables)
         except UnicodeError as error:
             bad = isinstance(error, UnicodeDecodeError) and error.object[max(error.start - 20, 0) : error.end + 20]
             near = f" (near {bad!r})" if bad else ""
             raise UserError(
-                f"{name} is not all {self.encoding}{near}. Give its --encoding, such as cp1252, or save it as UTF-8."
+                f"{name} is not all {self.encoding}{near}. "
+                "Give its --encoding, such as cp1252 or cp932, or save it as UTF-8."
             ) from None
 
 
@@ -88,7 +85,7 @@ def open_text(spark: SparkSession, files: Files, reading: Reading) -> Opened:
         parser: Delimited | JsonLines = JsonLines.sniffed(text, reading)
     else:
         parser = Delimited.sniffed(text, name, reading, "\t" if files.format == "tsv" else ",", survey)
-    survey.expect(parser.names)
+    survey.order = parser.names
     reader = _Reader(parser, encoding)
     if not small:
         return _typed_in_tasks(spark, files, reader, reading, survey)
@@ -116,16 +113,9 @@ def _unpacked_name(path: str) -> str:
 
 
 def _encoding(content: bytes, survey: Survey) -> str:
-    whole_characters = content[: len(content) // 4 * 4] if b"\0" in content[:99] else content.rpartition(b"\n")[0]
-    sample = whole_characters if len(content) >= SMALL_BYTES and whole_characters else content
-    matches = from_bytes(sample, cp_isolation=_USUAL_ENCODINGS.split(), threshold=math.inf, preemptive_behaviour=False)
-    # The library scores symbols and emoji as noise, yet bytes are hardly ever valid UTF-8 by chance.
-    best = min(
-        matches,
-        key=lambda m: (m.encoding != "utf_8" or not m.multi_byte_usage, m.chaos, m.encoding != "cp1252"),
-        default=None,
-    )
-    encoding = codecs.lookup(best.encoding if best else "utf-8").name
+    found = detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1, compat_names=False)["encoding"]
+    # ASCII is read as UTF-8, since other letters may follow the sample.
+    encoding = "utf-8" if found in ("ascii", None) else found
     if not encoding.startswith("utf"):
         survey.note(f"The text is not UTF-8 and was read as {encoding}. If letters look wrong, give --encoding.")
     return encoding

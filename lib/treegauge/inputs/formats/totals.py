@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,17 +18,17 @@ _TOTAL = re.compile(r"(?i)((grand |overall )?totals?|sum|summe|gesamt|totale|tot
 _TOLERANCE = 0.005
 
 
-def without_last_total(tables: Iterator[pa.Table], path: str, survey: Survey) -> Iterator[pa.Table]:
+def without_last_total(tables: Iterable[pa.Table], path: str, reading: Reading, survey: Survey) -> Iterator[pa.Table]:
     """The tables that end a file. A last row that starts with the word Total is set aside in the survey."""
     last = None
-    for table in tables:
+    for table in filter(len, tables):
         if last is not None:
             yield last
         last = table
     if last is None:
         return
     row = {name: last[name][-1].as_py().strip(BLANKS) for name in last.column_names}
-    if _TOTAL.fullmatch(next(filter(None, row.values()), "")):
+    if not reading.keep_totals and _TOTAL.fullmatch(next(filter(None, row.values()), "")):
         survey.last_rows[path] = row
         last = last.slice(0, last.num_rows - 1)
     yield last

@@ -1,10 +1,10 @@
 """Workbooks, which the driver reads whole."""
 
 import io
-from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 lazy from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -12,9 +12,9 @@ from treegauge.errors import UserError, listed, suggestion
 from treegauge.inputs.formats.cells.spelling import cell_text
 from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.files import Files, first_line
-from treegauge.inputs.formats.header import Header, Row, rows_from_header, split_top, top_size
+from treegauge.inputs.formats.header import Header, rows_from_header, top_size
 from treegauge.inputs.formats.pieces import contents
-from treegauge.inputs.formats.rows import tables_of
+from treegauge.inputs.formats.rows import data_rows
 from treegauge.inputs.formats.totals import without_last_total
 from treegauge.inputs.formats.typed import Opened, Part, typed_on_driver
 lazy from treegauge.settings.reading import Reading
@@ -25,19 +25,19 @@ def open_workbooks(spark: SparkSession, files: Files, reading: Reading) -> Opene
     parts: list[Part] = []
     for path, content in contents(spark, files):
         name = path.rpartition("/")[2]
-        cells = _sheet_cells(content, name, reading, survey)
-        top, rows = split_top(_as_text(cells, reading), reading)
-        header = header or Header.of(top, name, reading, survey)
-        survey.expect(header.names)
-        found = tables_of(header.rows_below(top, rows, name, reading), header, name, reading, survey)
-        parts += [
-            (path, table) for table in (found if reading.keep_totals else without_last_total(found, path, survey))
-        ]
+        rows = _as_text(_sheet_cells(content, name, reading, survey), reading)
+        header = header or Header.of(rows[: top_size(reading)], name, reading, survey)
+        survey.order = header.names
+        columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+        columns += [pa.repeat("", len(rows))] * (len(header.names) - len(columns))
+        grid = pa.table({str(at): cells for at, cells in enumerate(columns)})
+        tables = [data_rows(grid, 0, header, name, reading, survey)]
+        parts += [(path, table) for table in without_last_total(tables, path, reading, survey)]
     return typed_on_driver(spark, parts, survey, files, reading, None)
 
 
-def _as_text(cells: list[list[Any]], reading: Reading) -> Iterator[Row]:
-    return enumerate(([cell_text(cell, reading) or "" for cell in row] for row in cells), 1)
+def _as_text(cells: list[list[Any]], reading: Reading) -> list[list[str]]:
+    return [[cell_text(cell, reading) or "" for cell in row] for row in cells]
 
 
 def _sheet_cells(content: bytes, name: str, reading: Reading, survey: Survey) -> list[list[Any]]:
@@ -90,8 +90,8 @@ def _data_sheet(sheets: list[Any], name: str, reading: Reading) -> Any:
     """Covers and descriptions aside, the first sheet with the job's response, or else the first if none rivals it."""
     glances = []
     for sheet in sheets:
-        top = list(_as_text(sheet.to_python(skip_empty_area=False, nrows=top_size(reading)), reading))
-        if rows := [[cell.casefold() for cell in row] for row in rows_from_header(top, reading) or _filled(top)]:
+        top = _as_text(sheet.to_python(skip_empty_area=False, nrows=top_size(reading)), reading)
+        if rows := [[cell.casefold() for cell in row] for row in rows_from_header(top, reading) or filter(any, top)]:
             glances.append(_Glance(sheet, set(rows[0]) - {""}, rows))
     if not glances:
         raise UserError(f"{name} is empty. Export it again.")
@@ -115,7 +115,3 @@ def _data_sheet(sheets: list[Any], name: str, reading: Reading) -> Any:
             "Name one with --sheet."
         )
     return first.sheet
-
-
-def _filled(top: list[Row]) -> list[list[str]]:
-    return [cells for _, cells in top if any(cells)]

@@ -31,7 +31,7 @@ class ColumnPlan:
         if self.kind in (pa.int64(), pa.float64()):
             return numbers.as_numbers(cells, self.kind, self.decimal, self.plain)
         if pa.types.is_temporal(self.kind):
-            return dates.as_moments(cells, self.date_order).cast(self.kind)
+            return dates.as_timestamps(cells, self.date_order).cast(self.kind)
         if self.kind == pa.bool_():
             return pc.equal(pc.utf8_lower(cells), "true")
         if self.kind in (OBJECT, ARRAY):

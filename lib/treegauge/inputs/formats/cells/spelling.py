@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 lazy from treegauge.settings.reading import Reading
 
-BLANKS = " \t\r\n\f\v\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+BLANKS = " \t\r\n\f\v\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 NESTED = "\uffff"
 """A code point that no text holds. It marks a cell that holds a JSON object or array."""
 

@@ -138,21 +138,11 @@ class Survey:
     sums: dict[tuple[str, str, str], Sum] = field(default_factory=dict)
     """Of the rows above it, by file, column and decimal mark."""
 
-    @classmethod
-    def of(cls, tables: Iterable[pa.Table], reading: Reading) -> Self:
-        survey = cls()
-        for table in tables:
-            survey.add(table, reading)
-        return survey
-
-    def expect(self, names: list[str]) -> None:
-        self.order = list(names)
-
     def note(self, text: str) -> None:
         self.notes.add(text)
 
-    def count(self, what: str) -> None:
-        self.counted[what] += 1
+    def count(self, what: str, rows: int) -> None:
+        self.counted += Counter({what: rows})
 
     def add(self, table: pa.Table, reading: Reading) -> None:
         missing = missing_words(reading)
