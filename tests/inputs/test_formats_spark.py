@@ -13,7 +13,7 @@ import pytest
 from pyarrow import orc, parquet
 
 from treegauge.errors import UserError
-from treegauge.inputs.formats import columnar, pieces, shipping, text
+from treegauge.inputs.formats import columnar, splits, text, to_spark
 from treegauge.inputs.sources import open_source
 from treegauge.settings.reading import Reading
 
@@ -96,7 +96,7 @@ def test_parquet_with_nanoseconds(spark, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("cells_in_a_plan", [0, 1_000], ids=["packed", "in the plan"])
 def test_pandas_dtypes(spark, monkeypatch, cells_in_a_plan):
-    monkeypatch.setattr(shipping, "_CELLS_IN_A_PLAN", cells_in_a_plan)
+    monkeypatch.setattr(to_spark, "_CELLS_IN_A_PLAN", cells_in_a_plan)
     columns = {
         0: (pd.Categorical(["b", None]), ["b", None]),
         ("a", "b"): (pd.array([2**53 + 1, None], "Int64"), [2**53 + 1, None]),
@@ -156,7 +156,7 @@ def test_no_credential_reaches_a_message(spark):
 def as_large(spark, monkeypatch):
     """Treats every file as large, and has Spark cut it into several splits."""
     monkeypatch.setattr(text, "SMALL_BYTES", 0)
-    monkeypatch.setattr(pieces, "SMALL_BYTES", 2_000)
+    monkeypatch.setattr(splits, "SMALL_BYTES", 2_000)
     spark.conf.set("spark.sql.files.maxPartitionBytes", "4096")
     yield
     spark.conf.unset("spark.sql.files.maxPartitionBytes")

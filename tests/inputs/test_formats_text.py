@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from treegauge.errors import UserError
-from treegauge.inputs.formats import delimited, typed
+from treegauge.inputs.formats import delimited, text_tables
 from treegauge.inputs.sources import open_source
 from treegauge.settings.reading import Reading
 
@@ -22,7 +22,7 @@ VALUES = {"id": ["007", "008", "009"], "amount": [1234.5, -2.25, None], "city": 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
     """Opens the content as a file. The source's frame is the Arrow table that Spark would be given."""
-    monkeypatch.setattr(typed, "frame_of", lambda spark, table: table)
+    monkeypatch.setattr(text_tables, "frame_of", lambda spark, table: table)
 
     def read(content, name="data.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())

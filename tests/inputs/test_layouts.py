@@ -13,7 +13,7 @@ from openpyxl import Workbook
 
 import treegauge
 from treegauge.errors import UserError
-from treegauge.inputs.formats import pieces, text
+from treegauge.inputs.formats import splits, text
 from treegauge.inputs.sources import open_source
 from treegauge.settings.jobs import GainSettings
 from treegauge.settings.reading import Reading
@@ -87,7 +87,7 @@ def test_each_file_has_its_own_total(spark, tmp_path, monkeypatch, small_bytes):
         (tmp_path / f"k={key}").mkdir()
         (tmp_path / f"k={key}/t.csv").write_text(f"{BRANDS}Total,{last}\n")
     monkeypatch.setattr(text, "SMALL_BYTES", small_bytes)
-    monkeypatch.setattr(pieces, "SMALL_BYTES", 2_000)
+    monkeypatch.setattr(splits, "SMALL_BYTES", 2_000)
     rows = open_source(spark, tmp_path, Reading()).frame.where("brand = 'Total'").collect()
     assert [tuple(row) for row in rows] == [("Total", 18, 4.5, 2)]
 

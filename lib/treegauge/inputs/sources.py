@@ -1,4 +1,4 @@
-"""INPUT becomes a Spark DataFrame."""
+"""Open INPUT as a Spark DataFrame."""
 
 import os
 import re
@@ -14,12 +14,12 @@ from treegauge.inputs.formats.columnar import open_columnar, open_delta
 from treegauge.inputs.formats.files import find_files, first_line, stamp
 from treegauge.inputs.formats.pandas_frames import open_pandas
 from treegauge.inputs.formats.text import open_text
-from treegauge.inputs.formats.typed import Opened
+from treegauge.inputs.formats.text_tables import Opened
 from treegauge.inputs.formats.workbook import open_workbooks
 from treegauge.inputs.steadiness import is_steady_frame
 lazy from treegauge.settings.reading import Reading
 
-# What pandas calls an unnamed index when it stores one, and when it reads one back from text; then Dask and R.
+# The names that pandas, Dask and R give to a saved row index.
 _INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*|__null_dask_index__|row\.?names|\.\.\.1")
 
 

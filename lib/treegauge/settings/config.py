@@ -11,14 +11,14 @@ from treegauge.settings.fields import as_label, as_list
 
 
 def with_config(options: dict[str, Any]) -> dict[str, Any]:
-    """The options laid over those of the file that `config` names."""
+    """Merge the options with those in the `config` file. The given options win."""
     given = {name: value for name, value in options.items() if name != "config" and value is not None}
     if options.get("config") is None:
         return given
     stored = _read(str(options["config"]))
     for name in ("conf", "tag"):
         if name in stored and name in given:
-            given[name] = _laid_over(stored[name], given[name])
+            given[name] = _merged(stored[name], given[name])
     return stored | given
 
 
@@ -50,7 +50,7 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
         yield from _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
-def _laid_over(stored: Any, given: Any) -> dict[str, Any] | list[str]:
+def _merged(stored: Any, given: Any) -> dict[str, Any] | list[str]:
     """One `--conf` or `--tag` replaces its own key, not the file's whole table."""
     if isinstance(stored, dict) and isinstance(given, dict):
         return stored | given

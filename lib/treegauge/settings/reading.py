@@ -61,7 +61,7 @@ class Reading(Settings):
     _levels: Mapping[str, Sequence[str]] = {}
 
     def for_levels(self, levels: Mapping[str, Sequence[str]]) -> Self:
-        """With the columns that a model holds as levels kept as text, unless --numbers names them."""
+        """A copy that reads a model's categorical columns as text, unless --numbers names them."""
         reading = self.model_copy(update={"text": [*self.text, *(name for name in levels if name not in self.numbers)]})
         reading._levels = levels
         return reading

@@ -1,1 +1,1 @@
-"""Each input format's way into a Spark DataFrame."""
+"""A reader for each input format. `sources.py`, one folder up, chooses among them."""

@@ -8,8 +8,8 @@ from pyspark.sql import SparkSession
 from treegauge.errors import UserError
 from treegauge.inputs.formats.files import first_line
 from treegauge.inputs.formats.header import distinct_names
-from treegauge.inputs.formats.shipping import for_spark, frame_of
-from treegauge.inputs.formats.typed import Opened
+from treegauge.inputs.formats.text_tables import Opened
+from treegauge.inputs.formats.to_spark import for_spark, frame_of
 lazy from treegauge.settings.reading import Reading
 
 

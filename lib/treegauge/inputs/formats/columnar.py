@@ -17,13 +17,13 @@ lazy from pyarrow import dataset, orc
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.files import SMALL_BYTES, SPARK_ERRORS, Files, first_line
-from treegauge.inputs.formats.shipping import for_spark, frame_of, map_batches, parts_frame, parts_in, spark_type
-from treegauge.inputs.formats.typed import Opened
+from treegauge.inputs.formats.text_tables import Opened
+from treegauge.inputs.formats.to_spark import for_spark, frame_of, map_batches, parts_frame, parts_in, spark_type
 from treegauge.storage import Place, locate
 
 
 def open_columnar(spark: SparkSession, files: Files) -> DataFrame:
-    """Arrow steps in for a store without a connector, and for types that Spark refuses, such as nanoseconds."""
+    """Arrow reads stores that Spark has no connector for, and types that Spark refuses, such as nanoseconds."""
     failure: Exception | None = None
     if files.spark_paths and not _misnamed_by_spark(files):
         reader = spark.read.format(files.format).option("mergeSchema", True)
@@ -31,7 +31,7 @@ def open_columnar(spark: SparkSession, files: Files) -> DataFrame:
             reader = reader.option("basePath", files.place.uri if files.place else files.root)
         try:
             frame = reader.load(files.spark_paths)
-            # Spark passes over a file whose name starts with _ or a dot.
+            # Spark skips a file whose name starts with _ or a dot.
             if frame.columns and len(frame.inputFiles()) == len(files.members):
                 return frame
         except SPARK_ERRORS as error:
@@ -49,7 +49,7 @@ def open_columnar(spark: SparkSession, files: Files) -> DataFrame:
 
 
 def open_delta(spark: SparkSession, files: Files) -> Opened:
-    """Spark's connector takes the latest version at each scan, while deltalake lists one version's files."""
+    """Spark's connector reads the latest version at each scan, so its rows may change. deltalake's cannot."""
     reason = "Spark cannot reach it."
     if files.spark_paths:
         try:

@@ -13,11 +13,11 @@ from pyarrow import csv
 lazy from clevercsv import Detector
 
 from treegauge.errors import UserError
+from treegauge.inputs.formats.cells.profile import Profile
 from treegauge.inputs.formats.cells.spelling import shown
-from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.header import Header, rows_from_header, top_size
-from treegauge.inputs.formats.pieces import BLOCK_BYTES, CannotSplit, Piece
 from treegauge.inputs.formats.rows import data_rows, top_rows
+from treegauge.inputs.formats.splits import BLOCK_BYTES, CannotSplit, Split
 from treegauge.settings.reading import Reading
 
 _QUOTING = frozendict({"double": ('"', ""), "single": ("'", ""), "backslash": ('"', "\\"), "none": ("", "")})
@@ -91,13 +91,13 @@ class Dialect:
 
     def _without_padding(self, text: str) -> pa.Buffer:
         """Arrow takes a quote after a space for plain text, and two spaces for two delimiters."""
-        content, start = pa.scalar(text), f"(?m)(^|{re.escape(self.delimiter)})"
+        delimiter = re.escape(self.delimiter)
         if self.delimiter == " ":
             value = rf"{self._quoted()}\S*|\S+" if self.quote else r"\S+"
-            content = pc.replace_substring_regex(content, rf"[ \t]*({value})[ \t]*", r" \1")
-        elif self.quote and pc.match_substring_regex(content, f"{start} +{self.quote}").as_py():
-            content = pc.replace_substring_regex(content, f"{start} *({self._quoted()})", r"\1\2")
-        return content.as_buffer()
+            return pc.replace_substring_regex(text, rf"[ \t]*({value})[ \t]*", r" \1").as_buffer()
+        if self.quote and re.search(f" {self.quote}(?<![^{delimiter} \n]..)", text):
+            return pc.replace_substring_regex(text, f"(?m)(^|{delimiter}) *({self._quoted()})", r"\1\2").as_buffer()
+        return pa.py_buffer(text.encode())
 
     def _quoted(self, without: str = "") -> str:
         """A pattern for a quoted value that holds none of these characters."""
@@ -135,12 +135,12 @@ class Delimited:
     header: Header
 
     @classmethod
-    def sniffed(cls, start: str, file: str, reading: Reading, usual: str, survey: Survey) -> Self:
+    def sniffed(cls, start: str, file: str, reading: Reading, usual: str, profile: Profile) -> Self:
         lines = list(islice(io.StringIO(start, newline=None), top_size(reading) + 1_000))
         dialect = Dialect.sniffed(lines[max((reading.header_row or 1) - 1, 0) :], file, reading, usual)
         top = top_rows(dialect.parse("".join(lines) + "\n"), reading)
         has_row_names = _has_row_names(start, rows_from_header(top, reading), dialect.delimiter)
-        return cls(reading, dialect, Header.of(top, file, reading, survey, has_row_names))
+        return cls(reading, dialect, Header.of(top, file, reading, profile, has_row_names))
 
     @property
     def names(self) -> list[str]:
@@ -150,7 +150,7 @@ class Delimited:
     def delimiter(self) -> str:
         return self.dialect.delimiter
 
-    def read_file(self, stream: IO[str], file: str, survey: Survey) -> Iterator[pa.Table]:
+    def read_file(self, stream: IO[str], file: str, profile: Profile) -> Iterator[pa.Table]:
         rest, rows_read = "", 0
         while text := rest + stream.read(BLOCK_BYTES) + stream.readline():
             text = text.removesuffix("\n") + "\n"
@@ -162,17 +162,17 @@ class Delimited:
                     "Correct it, or give --quote none if quotes are plain text there."
                 )
             grid, rest = self.dialect.parse(text[:end], len(self.names)), text[end:]
-            yield data_rows(grid, rows_read, self.header, file, self.reading, survey)
+            yield data_rows(grid, rows_read, self.header, file, self.reading, profile)
             rows_read += len(grid)
 
-    def read_piece(self, piece: Piece[str], file: str, survey: Survey) -> Iterator[pa.Table]:
-        for number, text in enumerate(piece.blocks):
+    def read_split(self, split: Split[str], file: str, profile: Profile) -> Iterator[pa.Table]:
+        for number, text in enumerate(split.blocks):
             # The added empty line shows up an open quote in the last line too.
             grid = self.dialect.parse(text + "\n\n", len(self.names))
             if len(grid) < text.count("\n") + 2:
                 raise CannotSplit
-            rows_above = 0 if number == 0 and piece.opens_file else None
-            yield data_rows(grid[:-1], rows_above, self.header, file, self.reading, survey)
+            rows_above = 0 if number == 0 and split.opens_file else None
+            yield data_rows(grid[:-1], rows_above, self.header, file, self.reading, profile)
 
 
 def _has_row_names(start: str, rows: list[list[str]], delimiter: str) -> bool:

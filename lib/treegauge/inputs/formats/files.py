@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.errors import UserError, listed
 from treegauge.inputs.formats.listing import WILDCARD, files_named
-from treegauge.inputs.formats.logs import LOGS, SINK, committed, logs_around, refusal
+from treegauge.inputs.formats.transaction_logs import LOGS, SINK, committed, logs_around, refusal
 from treegauge.redaction import redact
 from treegauge.session import shares_our_disk
 from treegauge.storage import Place, is_remote, locate
@@ -22,7 +22,7 @@ SPARK_ERRORS = (PySparkException, Py4JJavaError)
 SMALL_BYTES = 8 << 20
 """Up to this much is read by the driver, which takes less time than one Spark job."""
 _FEW_FILES, _FEW_VALUES = 200, 64_000_000
-# What Spark spends on a row itself.
+# Spark's overhead for a row is about the cost of this many values.
 _VALUES_PER_ROW = 6
 
 _EXTENSIONS = frozendict(
@@ -71,7 +71,7 @@ class Files:
 
 
 def stamp(path: str) -> tuple[int, int] | None:
-    """What changes when a local file is written to."""
+    """A local file's size and modification time, to detect a write."""
     info = locate(path).info()
     return (info.size, info.mtime_ns) if info.is_file else None
 
@@ -90,7 +90,7 @@ def literal(path: str) -> str:
 
 
 def first_line(error: Exception) -> str:
-    """The gist of another program's error, as a sentence that holds no credential."""
+    """The first line of a library's error, as a sentence without credentials."""
     lines = str(getattr(error, "java_exception", error)).strip().splitlines() or [type(error).__name__]
     return redact(lines[0].partition(" SQLSTATE")[0].rstrip(". ")) + "."
 
@@ -122,7 +122,7 @@ def find_files(spark: SparkSession, location: str, wanted: str | None) -> Files:
 
 
 def holds_few_values(location: str) -> bool:
-    """Whether local files are known to be a few seconds' reading. Outside Parquet, each byte counts as a value."""
+    """Whether the location is local and quick to read. Outside Parquet, each byte counts as a value."""
     with suppress(UserError, OSError, pa.ArrowException):
         files = None if is_remote(location) else _through_storage(location, None, for_spark=False)
         if files is not None and 0 < len(files.members) <= _FEW_FILES and files.size <= 8 * _FEW_VALUES:
@@ -143,12 +143,12 @@ def _through_storage(location: str, wanted: str | None, for_spark: bool) -> File
         members = [File(file.path, size, file) for file, size in found]
         # One file that is named in full is taken as it is.
         for log in logs_around(root, seen) if seen else ():
-            governed = _governed(members, log.parent.path, log.name, wanted)
-            if governed and log.name != SINK:
+            controlled = _controlled(members, log.parent.path, log.name, wanted)
+            if controlled and log.name != SINK:
                 raise refusal(name, str(log.parent), log.name)
-            if governed:
+            if controlled:
                 names = committed(log)
-                members = [f for f in members if f.path not in governed or f.path.rpartition("/")[2] in names]
+                members = [f for f in members if f.path not in controlled or f.path.rpartition("/")[2] in names]
     except OSError as error:
         raise UserError(f"Cannot read {name}: {first_line(error)} Check the path and your access to it.") from None
     if not found:
@@ -180,14 +180,14 @@ def _through_spark(spark: SparkSession, location: str, wanted: str | None) -> Fi
     members = [File(unquote(path), size) for path, size in sorted(rows)]
     _refuse_logged(spark, location, members, wanted)
     format, kept, notes = _one_format(redact(location), members, wanted)
-    # Spark spells a path its own way, so the root is found by its depth.
+    # Spark may rewrite the scheme and host, so find the root by its path alone.
     depth = re.sub(r"^[^/]+:(//[^/]*)?", "", root)
     root = kept[0].path[: kept[0].path.find(depth) + len(depth)] if depth in kept[0].path else root
     return Files(redact(location), format, kept, root, None, [literal(file.path) for file in kept], notes)
 
 
-def _governed(members: list[File], folder: str, log: str, wanted: str | None) -> set[str]:
-    """The paths of the files that the log of a folder has a say in. A table has none in text files."""
+def _controlled(members: list[File], folder: str, log: str, wanted: str | None) -> set[str]:
+    """The paths of the files that a folder's log controls. A table's log controls only Parquet and ORC files."""
     return {
         file.path
         for file in members
@@ -202,20 +202,21 @@ def _refuse_logged(spark: SparkSession, location: str, members: list[File], want
     if len(members) == 1 and members[0].path.endswith("/".join(parts)):
         return
     logs = ",".join(f"{log}/{file}" for log, file in LOGS.items() if log != SINK)
-    ways = {tuple(re.sub(r"^[^/]+:(//[^/]*)?", "", file.path).split("/")[:-1]) for file in members}
-    depth = max(map(len, ways))
+    folders = {tuple(re.sub(r"^[^/]+:(//[^/]*)?", "", file.path).split("/")[:-1]) for file in members}
+    depth = max(map(len, folders))
     for count in range(1 if "//" in store else 2, depth + 1):
-        # Partitions may be thousands, and are no tables of their own.
-        names = {way[count - 1] for way in ways if len(way) >= count}
+        # Stop at partition folders: there may be thousands, and they hold no logs.
+        names = {path[count - 1] for path in folders if len(path) >= count}
         if len(names) > 1 and all("=" in name or name.replace("-", "").isdigit() for name in names):
             break
         folder = store + "/".join([*parts, *["*"] * depth][:count])
         with suppress(*SPARK_ERRORS):
             for path in binary_files(spark, [f"{folder}/{{{logs}}}"]).inputFiles():
                 table, log, _ = re.sub(r"^file:/+", "file:/", unquote(path)).rsplit("/", 2)
-                if _governed(members, table, log, wanted):
+                if _controlled(members, table, log, wanted):
                     raise refusal(redact(location), table, log)
-        # Spark follows a stream's log only from the stream's own folder. It lists no entry, but fails if there is none.
+        # Spark obeys a stream's log only when given the stream's own folder.
+        # It hides the log's files from a listing, but raises an error if the log does not exist.
         if folder != location.rstrip("/") or WILDCARD.search(folder):
             with suppress(*SPARK_ERRORS):
                 binary_files(spark, [f"{folder}/{SINK}/*"]).inputFiles()

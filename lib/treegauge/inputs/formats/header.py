@@ -7,8 +7,8 @@ from itertools import pairwise, zip_longest
 from typing import Self
 
 from treegauge.errors import UserError, listed
+from treegauge.inputs.formats.cells.profile import Profile
 from treegauge.inputs.formats.cells.spelling import BLANKS, missing_words
-from treegauge.inputs.formats.cells.survey import Survey
 lazy from treegauge.settings.reading import Reading
 
 _TOP_ROWS = 100
@@ -29,12 +29,14 @@ class Header:
     """The first column has no cell in the header."""
 
     @classmethod
-    def of(cls, top: list[list[str]], file: str, reading: Reading, survey: Survey, has_row_names: bool = False) -> Self:
+    def of(
+        cls, top: list[list[str]], file: str, reading: Reading, profile: Profile, has_row_names: bool = False
+    ) -> Self:
         rows = [_trimmed(cells) for cells in top]
         if not any(rows):
             raise UserError(f"{file} is empty. Export it again.")
         if is_data := reading.header_row is None and _starts_with_data(rows, reading):
-            survey.note(
+            profile.note(
                 f"{file} starts with data, so its columns are named C1, C2 and so on. "
                 "If that is wrong, give --header-row."
             )
@@ -44,13 +46,13 @@ class Header:
         if at >= len(rows) or not rows[at]:
             raise UserError(f"Row {at + 1} of {file} is empty. Give --header-row the row that names the columns.")
         if any(rows[:at]) and reading.header_row is None:
-            survey.note(
+            profile.note(
                 f"The column names are in row {at + 1} of {file}, and what is above them was left out. "
                 "If that is wrong, give --header-row."
             )
         cells = [""] * has_row_names + rows[at] + [""] * (len(top[at]) - len(rows[at]))
         names = distinct_names([cell or f"C{at + 1}" for at, cell in enumerate(cells)], file, reading)
-        survey.unnamed |= {name for name, cell in zip(names, cells, strict=True) if not cell}
+        profile.unnamed |= {name for name, cell in zip(names, cells, strict=True) if not cell}
         return cls(rows[at], names, file, has_row_names)
 
     def data_start(self, top: list[list[str]], file: str, reading: Reading) -> int:
@@ -68,7 +70,7 @@ class Header:
                 + " Make their headers alike, or name only one of them."
             )
         below = [row for row in rows[at + 2 :] if row]
-        # Some forms number their columns under the names. Above a column of words, that is no data.
+        # Some forms number their columns below the names. Such a row cannot be data if a column holds words.
         if _is_numbering(next(iter(rows[at + 1 :]), []), 3) and len(below) > 1 and "words" in _kinds(below, reading):
             at += 1
         return at + 1
@@ -127,7 +129,7 @@ def _is_numbering(row: list[str], least: int) -> bool:
 
 
 def _starts_with_data(rows: list[list[str]], reading: Reading) -> bool:
-    """Whether the first row is like those below it. Years and other numbers that name columns come in order."""
+    """Whether the first row looks like the rows below it. Numbers in order, such as years, count as names."""
     first, *below = (row for row in rows if row)
     if not below or _header_position(rows, reading) != rows.index(first):
         return False
@@ -156,7 +158,7 @@ def _header_position(rows: list[list[str]], reading: Reading) -> int:
 
 
 def _below_titles(rows: list[list[str]]) -> int:
-    """The first row below any titles, unless a fuller row of names follows before the data start."""
+    """The header's position: the first row with several cells, or a later, fuller row of names above the data."""
     filled = {at: [cell for cell in row if cell] for at, row in enumerate(rows) if row}
     width = max(map(len, rows))
     used = {place for row in rows for place, cell in enumerate(row) if cell}

@@ -9,10 +9,10 @@ from typing import Any, Self
 import pyarrow as pa
 
 from treegauge.errors import UserError
+from treegauge.inputs.formats.cells.profile import Profile
 from treegauge.inputs.formats.cells.spelling import BLANKS, cell_text, shown
-from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.header import column_name, distinct_names
-from treegauge.inputs.formats.pieces import CannotSplit, Piece
+from treegauge.inputs.formats.splits import CannotSplit, Split
 from treegauge.settings.reading import Reading
 
 _RECORDS_AT_ONCE = 10_000
@@ -33,7 +33,7 @@ class JsonLines:
             first = {}
         return cls(reading, list(dict.fromkeys(map(column_name, first))))
 
-    def read_file(self, lines: Iterable[str], file: str, survey: Survey) -> Iterator[pa.Table]:
+    def read_file(self, lines: Iterable[str], file: str, profile: Profile) -> Iterator[pa.Table]:
         numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip(BLANKS))
         first = list(islice(numbered, 1))
         if first and _opens_array(first[0][1]):
@@ -41,9 +41,9 @@ class JsonLines:
             return self._tables((self._record(item, None, file) for item in array), file)
         return self._tables(self._records(chain(first, numbered), file), file)
 
-    def read_piece(self, piece: Piece[str], file: str, survey: Survey) -> Iterator[pa.Table]:
-        for number, text in enumerate(piece.blocks):
-            if number == 0 and piece.opens_file and _opens_array(text):
+    def read_split(self, split: Split[str], file: str, profile: Profile) -> Iterator[pa.Table]:
+        for number, text in enumerate(split.blocks):
+            if number == 0 and split.opens_file and _opens_array(text):
                 raise CannotSplit
             yield from self._tables(self._records(((None, line) for line in text.split("\n")), file), file)
 

@@ -12,7 +12,7 @@ _HIDDEN = re.compile(r"(^|/)(\.|~\$|_[^/=]*(/|$))")
 
 
 def files_named(place: Place) -> tuple[Place, list[tuple[Place, int]], list[str]]:
-    """The folder that holds them all, each file with its size, and every path that was seen on the way.
+    """The files' common folder, each file with its size, and every path that was listed to find them.
 
     A name that exists is never taken for a glob.
     """

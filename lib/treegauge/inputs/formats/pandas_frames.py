@@ -7,12 +7,12 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from treegauge.errors import UserError
-from treegauge.inputs.formats.cells.decisions import decide
+from treegauge.inputs.formats.cells.inference import infer_types
+from treegauge.inputs.formats.cells.profile import Profile
 from treegauge.inputs.formats.cells.spelling import cell_text
-from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.header import distinct_names
-from treegauge.inputs.formats.shipping import for_spark, frame_of
-from treegauge.inputs.formats.typed import Opened
+from treegauge.inputs.formats.text_tables import Opened
+from treegauge.inputs.formats.to_spark import for_spark, frame_of
 lazy from treegauge.settings.reading import Reading
 
 
@@ -32,9 +32,9 @@ def open_pandas(spark: SparkSession, data: pd.DataFrame, reading: Reading) -> Op
         }
     )
     reading = reading.model_copy(update={"exact_labels": True})
-    survey = Survey()
-    survey.add(mixed, reading)
-    plan = decide(survey, reading, other_names=names)
+    profile = Profile()
+    profile.add(mixed, reading)
+    plan = infer_types(profile, reading, other_names=names)
     columns |= dict(zip(plan.schema.names, plan.convert(mixed).columns, strict=True))
     return Opened(frame_of(spark, pa.table(columns)), plan.notes, plan.faults)
 

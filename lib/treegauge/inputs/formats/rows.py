@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treegauge.errors import UserError
+from treegauge.inputs.formats.cells.profile import Profile
 from treegauge.inputs.formats.cells.spelling import BLANKS, shown
-from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.header import Header, top_size
 lazy from treegauge.settings.reading import Reading
 
@@ -23,7 +23,7 @@ def top_rows(grid: pa.Table, reading: Reading) -> list[list[str]]:
 
 
 def data_rows(
-    grid: pa.Table, rows_above: int | None, header: Header, file: str, reading: Reading, survey: Survey
+    grid: pa.Table, rows_above: int | None, header: Header, file: str, reading: Reading, profile: Profile
 ) -> pa.Table:
     """Drop titles, headers and empty rows, and check row lengths. `rows_above` is None where it is not known."""
     if rows_above == 0:
@@ -34,20 +34,20 @@ def data_rows(
     keep = pc.invert(_rows_with(((cells, "") for cells in columns), len(grid)))
     if len(header.cells) > 1:
         repeats = _rows_with(zip(columns, header.cells, strict=False), len(grid))
-        survey.count("Rows that repeat the column names were left out", repeats.true_count)
+        profile.count("Rows that repeat the column names were left out", repeats.true_count)
         keep = pc.and_not(keep, repeats)
     short = pc.and_(keep, columns[named - 1].is_null().combine_chunks())
     long = pc.and_not(keep, _rows_with(((cells, "") for cells in columns[width:]), len(grid)))
     ragged = long if reading.ragged == "pad" else pc.or_(short, long)
     if reading.ragged == "skip":
-        survey.count("Rows of the wrong length were left out", ragged.true_count)
+        profile.count("Rows of the wrong length were left out", ragged.true_count)
         keep = pc.and_not(keep, ragged)
     elif ragged.true_count:
         at = pc.index(ragged, True).as_py()
         row = "A row" if rows_above is None else f"Row {rows_above + at + 1:,}"
         raise _ragged_error(f"{row} of {file}", top_rows(grid[at : at + 1], reading)[0], header.names)
     else:
-        survey.count("Short rows were filled with missing values", short.true_count)
+        profile.count("Short rows were filled with missing values", short.true_count)
     table = pa.table([cells.fill_null("") for cells in columns[:width]], header.names)
     return table.filter(keep) if keep.false_count else table
 

@@ -9,38 +9,38 @@ from pyspark.sql import SparkSession
 lazy from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from treegauge.errors import UserError, listed, suggestion
+from treegauge.inputs.formats.cells.profile import Profile
 from treegauge.inputs.formats.cells.spelling import cell_text
-from treegauge.inputs.formats.cells.survey import Survey
 from treegauge.inputs.formats.files import Files, first_line
 from treegauge.inputs.formats.header import Header, rows_from_header, top_size
-from treegauge.inputs.formats.pieces import contents
 from treegauge.inputs.formats.rows import data_rows
+from treegauge.inputs.formats.splits import contents
+from treegauge.inputs.formats.text_tables import Opened, Part, typed_on_driver
 from treegauge.inputs.formats.totals import without_last_total
-from treegauge.inputs.formats.typed import Opened, Part, typed_on_driver
 lazy from treegauge.settings.reading import Reading
 
 
 def open_workbooks(spark: SparkSession, files: Files, reading: Reading) -> Opened:
-    survey, header = Survey(), None
+    profile, header = Profile(), None
     parts: list[Part] = []
     for path, content in contents(spark, files):
         name = path.rpartition("/")[2]
-        rows = _as_text(_sheet_cells(content, name, reading, survey), reading)
-        header = header or Header.of(rows[: top_size(reading)], name, reading, survey)
-        survey.order = header.names
+        rows = _as_text(_sheet_cells(content, name, reading, profile), reading)
+        header = header or Header.of(rows[: top_size(reading)], name, reading, profile)
+        profile.order = header.names
         columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
         columns += [pa.repeat("", len(rows))] * (len(header.names) - len(columns))
         grid = pa.table({str(at): cells for at, cells in enumerate(columns)})
-        tables = [data_rows(grid, 0, header, name, reading, survey)]
-        parts += [(path, table) for table in without_last_total(tables, path, reading, survey)]
-    return typed_on_driver(spark, parts, survey, files, reading, None)
+        tables = [data_rows(grid, 0, header, name, reading, profile)]
+        parts += [(path, table) for table in without_last_total(tables, path, reading, profile)]
+    return typed_on_driver(spark, parts, profile, files, reading, None)
 
 
 def _as_text(cells: list[list[Any]], reading: Reading) -> list[list[str]]:
     return [[cell_text(cell, reading) or "" for cell in row] for row in cells]
 
 
-def _sheet_cells(content: bytes, name: str, reading: Reading, survey: Survey) -> list[list[Any]]:
+def _sheet_cells(content: bytes, name: str, reading: Reading, profile: Profile) -> list[list[Any]]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -50,7 +50,7 @@ def _sheet_cells(content: bytes, name: str, reading: Reading, survey: Survey) ->
             visible = [sheet for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or sheets
             chosen = _data_sheet([book.get_sheet_by_name(sheet.name) for sheet in visible], name, reading)
             if len(visible) > 1:
-                survey.note(f"Read the sheet {chosen.name!r} of {name}. Name another with --sheet.")
+                profile.note(f"Read the sheet {chosen.name!r} of {name}. Name another with --sheet.")
         return list(chosen.to_python(skip_empty_area=False))
     except CalamineError as error:
         raise UserError(
@@ -66,7 +66,7 @@ def _sheet_named(wanted: str, known: list[str], name: str) -> str:
     raise UserError(f"{name} has no sheet {wanted!r}. {suggestion(wanted, known)}")
 
 
-class _Glance(NamedTuple):
+class _Preview(NamedTuple):
     sheet: Any
     names: set[str]
     rows: list[list[str]]
@@ -80,23 +80,23 @@ class _Glance(NamedTuple):
     def has_figures(self) -> bool:
         return any(cell[:1].isdigit() for row in self.rows[1:] for cell in row[1:])
 
-    def describes(self, other: _Glance) -> bool:
+    def describes(self, other: _Preview) -> bool:
         """Whether it lists the other's columns downwards, as a data dictionary does."""
         listing = max(len(other.names & set(column)) for column in zip_longest(*self.rows))
         return listing > 1 and 2 * listing >= min(len(other.names), len(self.rows))
 
 
 def _data_sheet(sheets: list[Any], name: str, reading: Reading) -> Any:
-    """Covers and descriptions aside, the first sheet with the job's response, or else the first if none rivals it."""
-    glances = []
+    """The first sheet with the response column, or else the first sheet. Covers and data dictionaries are skipped."""
+    previews = []
     for sheet in sheets:
         top = _as_text(sheet.to_python(skip_empty_area=False, nrows=top_size(reading)), reading)
         if rows := [[cell.casefold() for cell in row] for row in rows_from_header(top, reading) or filter(any, top)]:
-            glances.append(_Glance(sheet, set(rows[0]) - {""}, rows))
-    if not glances:
+            previews.append(_Preview(sheet, set(rows[0]) - {""}, rows))
+    if not previews:
         raise UserError(f"{name} is empty. Export it again.")
-    tables = [one for one in glances if not any(one.describes(other) for other in glances if other is not one)]
-    tables = tables or glances
+    tables = [one for one in previews if not any(one.describes(other) for other in previews if other is not one)]
+    tables = tables or previews
     large = [one for one in tables if one.size > min(200, max(other.size for other in tables) / 4)]
     response = str(getattr(reading, "response", "")).casefold()
     for one in (*large, *tables):

@@ -1,1 +1,1 @@
-"""Cells of text become typed columns: survey them all, decide once, then convert. Arrow only, no Spark."""
+"""Cells of text become typed columns: profile them all, decide once, then convert. Arrow only, no Spark."""

@@ -1,4 +1,4 @@
-"""Cells become the values that were decided on."""
+"""Convert cells of text to their column's inferred type."""
 
 import json
 from dataclasses import dataclass, field
@@ -19,13 +19,13 @@ class ColumnPlan:
     kind: pa.DataType = field(default_factory=pa.string)
     decimal: str = "point"
     plain: bool = True
-    """Every number is written as Arrow reads it."""
+    """Arrow can cast every number as it is written."""
     date_order: str = "dmy"
     respelled: dict[str, str] = field(default_factory=dict)
     note: str | None = None
     fault: str | None = None
     missing: pa.Array | None = None
-    """In the place of the plan's."""
+    """The words that mean missing in this column, if they differ from the table's."""
 
     def convert(self, cells: pa.Array) -> pa.Array:
         if self.kind in (pa.int64(), pa.float64()):

@@ -1,4 +1,4 @@
-"""Spellings that are one label."""
+"""Group spellings that differ only in letter case, spacing or typography."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ def _folded(label: str) -> str:
 
 
 def same_labels(counts: Counter[str], exact: bool) -> list[list[str]]:
-    """The spellings of each label, the commonest first. Where no value repeats they are keys, and stay apart."""
+    """The spellings of each label, the commonest first. If no value repeats, they are IDs and stay apart."""
     key = _composed if exact or max(counts.values(), default=0) == 1 else _folded
     groups = defaultdict(list)
     for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):

@@ -14,7 +14,7 @@ lazy from treegauge.settings.reading import Reading
 
 BLANKS = " \t\r\n\f\v\0\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 NESTED = "\uffff"
-"""A code point that no text holds. It marks a cell that holds a JSON object or array."""
+"""A Unicode noncharacter, which real text never holds. It marks a cell that holds a JSON object or array."""
 
 _MISSING = (
     *("NA", "na", "N/A", "n/a", "N/a", "<NA>", "null", "Null", "NULL", "NaN", "nan", "NAN", "NaT", "?", "*", r"\N"),

@@ -1,4 +1,4 @@
-"""Arrow data on its way into Spark."""
+"""Turn Arrow tables into Spark DataFrames."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -57,7 +57,7 @@ def for_spark(column: Any) -> Any:
 def map_batches(
     frame: DataFrame, read: Callable[[Iterator[pa.RecordBatch]], Iterable[pa.Table]], schema: pa.Schema
 ) -> DataFrame:
-    """`mapInArrow` to tables of this schema, whatever its columns are called."""
+    """`mapInArrow` with this schema. Tasks use plain column names, since Spark mishandles some characters."""
     plain = pa.schema([(f"c{position}", kind) for position, kind in enumerate(schema.types)])
 
     def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -68,7 +68,7 @@ def map_batches(
 
 
 def parts_frame(spark: SparkSession, parts: Sequence[object], spread: bool = True) -> DataFrame:
-    """One row for each piece of work, to be read by `parts_in`. Unless spread, large parts escape a shuffle."""
+    """One pickled part to a row, for `parts_in`. Spreading the rows evenly over tasks costs a shuffle."""
     frame = spark.createDataFrame([(bytearray(pickle.dumps(part)),) for part in parts], "part binary")
     return frame.repartition(min(len(parts), 8 * cores(spark))) if spread and len(parts) > 1 else frame
 
@@ -78,7 +78,7 @@ def parts_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
 
 
 def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
-    """A table that the driver holds. Spark would copy a large one row by row into every plan, so it goes packed."""
+    """Spark copies a local table row by row into every plan, so a large one is sent as compressed Arrow streams."""
     if table.num_rows * table.num_columns <= _CELLS_IN_A_PLAN:
         return frame_from_arrow(spark, table.combine_chunks())
     count = max(table.nbytes // _PART_BYTES + 1, 2)

@@ -1,4 +1,4 @@
-"""A text file's bytes, either as a whole file or as the runs of lines that Spark's reader splits it into."""
+"""The bytes of text files, either whole or in Spark's splits."""
 
 import bz2
 import io
@@ -19,7 +19,7 @@ from pyspark.sql import functions as sql
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.files import SMALL_BYTES, File, Files, binary_files, compression, first_line, literal
-from treegauge.inputs.formats.shipping import parts_frame, parts_in
+from treegauge.inputs.formats.to_spark import parts_frame, parts_in
 
 BLOCK_BYTES = 16 << 20
 _ARROW_CODECS = {"gz": "gzip", "zst": "zstd", "lz4": "lz4"}
@@ -30,7 +30,7 @@ class CannotSplit(Exception):
 
 
 @dataclass(frozen=True)
-class Piece[Block]:
+class Split[Block]:
     """Consecutive lines of one file, in blocks that are joined by line feeds."""
 
     path: str
@@ -90,7 +90,7 @@ def _spark_unpacks(file: File) -> bool:
 
 
 def lines_frame(spark: SparkSession, files: Files) -> DataFrame | None:
-    """Spark's own split of the files into lines, for `pieces_in`; None if it would miss or garble a file."""
+    """The files' lines, for `splits_in`. None if Spark would skip a file or cannot decompress it."""
     names = [file.path.rpartition("/")[2] for file in files.members]
     hidden = any(name.startswith(("_", ".")) or ":" in name for name in names)
     if hidden or not files.spark_paths or not all(map(_spark_unpacks, files.members)):
@@ -101,9 +101,9 @@ def lines_frame(spark: SparkSession, files: Files) -> DataFrame | None:
     )
 
 
-def pieces_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Piece[pa.Buffer]]:
+def splits_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Split[pa.Buffer]]:
     for (path, start, closes), runs in groupby(_runs(batches), key=lambda run: run[0]):
-        yield Piece(unquote(path), start == 0, closes, _blocks(lines for _, lines in runs))
+        yield Split(unquote(path), start == 0, closes, _blocks(lines for _, lines in runs))
 
 
 def _runs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[str, int, bool], pa.Array]]:

@@ -1,4 +1,4 @@
-"""Tables of text that the driver holds become a typed DataFrame."""
+"""Convert tables of text on the driver to a typed DataFrame."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,10 @@ from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.errors import UserError
 from treegauge.inputs.formats.cells.conversion import Plan
-from treegauge.inputs.formats.cells.decisions import decide
-from treegauge.inputs.formats.cells.survey import Survey
+from treegauge.inputs.formats.cells.inference import infer_types
+from treegauge.inputs.formats.cells.profile import Profile
 from treegauge.inputs.formats.files import Files, partition_values
-from treegauge.inputs.formats.shipping import frame_of
+from treegauge.inputs.formats.to_spark import frame_of
 from treegauge.inputs.formats.totals import add_up, real_last_rows
 lazy from treegauge.settings.reading import Reading
 
@@ -36,21 +36,21 @@ def with_partitions(table: pa.Table, path: str, columns: list[str]) -> pa.Table:
     return table
 
 
-def plan_for(survey: Survey, files: Files, reading: Reading, delimiter: str | None) -> Plan:
-    if not survey.rows:
+def plan_for(profile: Profile, files: Files, reading: Reading, delimiter: str | None) -> Plan:
+    if not profile.rows:
         raise UserError(f"{files.name} has no rows of data. Export it again, or check --header-row.")
-    return decide(survey, reading, delimiter)
+    return infer_types(profile, reading, delimiter)
 
 
 def typed_on_driver(
-    spark: SparkSession, parts: list[Part], survey: Survey, files: Files, reading: Reading, delimiter: str | None
+    spark: SparkSession, parts: list[Part], profile: Profile, files: Files, reading: Reading, delimiter: str | None
 ) -> Opened:
     for path, table in parts:
-        survey.add(with_partitions(table, path, files.partition_columns), reading)
-        add_up(table, path, survey.last_rows.get(path, {}), reading, survey)
-    parts = [*parts, *real_last_rows(survey, reading).items()]
+        profile.add(with_partitions(table, path, files.partition_columns), reading)
+        add_up(table, path, profile.last_rows.get(path, {}), reading, profile)
+    parts = [*parts, *real_last_rows(profile, reading).items()]
     tables = [with_partitions(table, path, files.partition_columns) for path, table in parts]
-    plan = plan_for(survey, files, reading, delimiter)
+    plan = plan_for(profile, files, reading, delimiter)
     return Opened(
         frame_of(spark, pa.concat_tables(map(plan.convert, tables))), plan.notes, plan.faults, plan.saved_index
     )

@@ -1,4 +1,4 @@
-"""What the cells of each column look like. Surveys of parts add up to the survey of the whole, in any order."""
+"""Count the kinds of value in each column. The profiles of a file's parts can be merged in any order."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -18,12 +18,12 @@ _OTHER_KINDS = {"infinity": numbers.INFINITY, "object": NESTED + r"\{.*", "array
 
 
 @dataclass
-class ColumnSurvey:
+class ColumnProfile:
     counts: Counter[str] = field(default_factory=Counter)
     """Cells of each kind: a form of number or date, `word`, or a trait such as `timed` or `unit $`."""
     examples: dict[str, str] = field(default_factory=dict)
     words: Counter[str] | None = field(default_factory=Counter)
-    """None once there are more than any job can use as labels."""
+    """The count of each word. None if there are too many to use as labels."""
 
     def total(self, kinds: Iterable[str]) -> int:
         return sum(self.counts[kind] for kind in kinds)
@@ -45,7 +45,7 @@ class ColumnSurvey:
             self._add_distinct(pa.RecordBatch.from_struct_array(pc.value_counts(cells)))
 
     def _likely_forms(self) -> list[tuple[str, str]]:
-        """What to try on every cell, before the distinct values that are left are tried for everything."""
+        """The common forms of number. Matching them first spares most cells the slower tests."""
         if self.counts["point"] > 1:
             # Once a column is known to hold decimal points, no decision tells these forms apart.
             return [("point", rf"{numbers.WHOLE}|\d*\.\d+")]
@@ -53,7 +53,7 @@ class ColumnSurvey:
             return []
         return [(form, numbers.FORMS[form]) for form in _COMMON_FORMS]
 
-    def merge(self, other: ColumnSurvey) -> None:
+    def merge(self, other: ColumnProfile) -> None:
         self.counts.update(other.counts)
         for kind, example in other.examples.items():
             self.examples[kind] = min(self.examples.get(kind, example), example)
@@ -91,7 +91,7 @@ class ColumnSurvey:
 
     def _take_numbers(self, distinct: pa.RecordBatch) -> pa.RecordBatch:
         cells = distinct["values"]
-        parts = numbers.undress(cells)
+        parts = numbers.split_numbers(cells)
         if parts.body.null_count == len(cells):
             return distinct
         others = pa.repeat(True, len(cells))
@@ -102,7 +102,7 @@ class ColumnSurvey:
         taken = pc.invert(others)
         self._take("no list", distinct, pc.and_(taken, matching(cells, numbers.NO_LIST)))
         self._take("scaled", distinct, pc.and_(taken, pc.not_equal(parts.exponent, "")))
-        self._take("dressed", distinct, pc.and_not(taken, matching(cells, r"-?[\d.]+(?:[eE][-+]?\d+)?")))
+        self._take("formatted", distinct, pc.and_not(taken, matching(cells, r"-?[\d.]+(?:[eE][-+]?\d+)?")))
         for unit in pc.unique(parts.unit.filter(taken)).to_pylist():
             if unit:
                 self._take(f"unit {unit}", distinct, pc.and_(taken, pc.equal(parts.unit, unit)))
@@ -119,13 +119,13 @@ class Sum(NamedTuple):
     count: int  # type: ignore[assignment]
     total: float
     largest: float
-    """In magnitude."""
+    """The largest absolute value."""
 
 
 @dataclass
-class Survey:
+class Profile:
     rows: int = 0
-    columns: dict[str, ColumnSurvey] = field(default_factory=dict)
+    columns: dict[str, ColumnProfile] = field(default_factory=dict)
     order: list[str] = field(default_factory=list)
     """The columns that come first. The rest follow by name."""
     unnamed: set[str] = field(default_factory=set)
@@ -134,9 +134,9 @@ class Survey:
     errors: set[str] = field(default_factory=set)
     splittable: bool = True
     last_rows: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By file, a last row that is labelled as a total. It is not among the rows surveyed."""
+    """By file, a last row that is labelled as a total. It is not among the rows profiled."""
     sums: dict[tuple[str, str, str], Sum] = field(default_factory=dict)
-    """Of the rows above it, by file, column and decimal mark."""
+    """The sums of the rows above those last rows, by file, column and decimal mark."""
 
     def note(self, text: str) -> None:
         self.notes.add(text)
@@ -148,16 +148,16 @@ class Survey:
         missing = missing_words(reading)
         self.rows += table.num_rows
         for name, column in zip(table.column_names, table.columns, strict=True):
-            self.columns.setdefault(name, ColumnSurvey()).add(cleaned(column, missing))
+            self.columns.setdefault(name, ColumnProfile()).add(cleaned(column, missing))
 
     def add_sum(self, key: tuple[str, str, str], more: Sum) -> None:
         count, total, largest = self.sums.get(key, Sum(0, 0.0, 0.0))
         self.sums[key] = Sum(count + more.count, total + more.total, max(largest, more.largest))
 
-    def merge(self, other: Survey) -> Self:
+    def merge(self, other: Profile) -> Self:
         self.rows += other.rows
         for name, column in other.columns.items():
-            self.columns.setdefault(name, ColumnSurvey()).merge(column)
+            self.columns.setdefault(name, ColumnProfile()).merge(column)
         self.last_rows |= other.last_rows
         for key, more in other.sums.items():
             self.add_sum(key, more)

@@ -1,4 +1,4 @@
-"""Folders whose log says which of their files count. The others hold deleted or uncommitted rows."""
+"""Transaction logs of tables and streams. Files that a log does not list hold deleted or uncommitted rows."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -35,17 +35,17 @@ def refusal(name: str, folder: str, log: str) -> UserError:
 
 def logs_around(root: Place, seen: Iterable[str]) -> Iterator[Place]:
     """The logs in and above a folder, and among the paths that were seen below it."""
-    suspects: dict[str, None] = {}
+    candidates: dict[str, None] = {}
     for path in seen:
         parts = path.removeprefix(root.path).strip("/").split("/")
-        suspects |= {"/".join(parts[: at + 1]): None for at, part in enumerate(parts) if part in LOGS}
-    places = [root / suspect for suspect in suspects]
+        candidates |= {"/".join(parts[: at + 1]): None for at, part in enumerate(parts) if part in LOGS}
+    places = [root / candidate for candidate in candidates]
     folder: Place | None = root
     while folder is not None:
         places += [folder / log for log in LOGS]
         folder = folder.parent if "/" in folder.path.strip("/") else None
     for place in {place.path: place for place in places}.values():
-        # A role may be limited to a prefix.
+        # The user may have no access to the folders above the input.
         with suppress(OSError):
             if place.is_folder() and (
                 place.name != "metadata" or any(fnmatchcase(file.name, LOGS["metadata"]) for file in place.children())
@@ -54,7 +54,7 @@ def logs_around(root: Place, seen: Iterable[str]) -> Iterator[Place]:
 
 
 def committed(log: Place) -> set[str]:
-    """The names of the files that a stream has committed. Now and then, one entry gathers all before it."""
+    """The names of the files that a stream has committed. A `.compact` entry replaces all before it."""
     entries = {
         int(number): entry for entry in log.children() if (number := entry.name.removesuffix(".compact")).isdigit()
     }

@@ -1,4 +1,4 @@
-"""Each column's type, from the survey of all its cells. What would take a guess becomes the column's fault."""
+"""Infer each column's type from its profile. An ambiguous column gets a `fault`: the error to raise if it is used."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ from treegauge.errors import UserError, listed, suggestion
 from treegauge.inputs.formats.cells import dates, numbers
 from treegauge.inputs.formats.cells.conversion import ARRAY, OBJECT, ColumnPlan, Plan
 from treegauge.inputs.formats.cells.labels import same_labels, visibly_different
+from treegauge.inputs.formats.cells.profile import ColumnProfile, Profile
 from treegauge.inputs.formats.cells.spelling import missing_words, shown
-from treegauge.inputs.formats.cells.survey import ColumnSurvey, Survey
 lazy from treegauge.settings.reading import Reading
 
 _NUMBERS = {*numbers.FORMS, "infinity"}
@@ -21,44 +21,48 @@ _MOST_NOTES = 10
 
 
 @dataclass(frozen=True)
-class _Habits:
-    """What the options or the other columns say, for a column whose own values do not tell."""
+class _Conventions:
+    """How the rest of the file is written. This settles a column whose own values are ambiguous."""
 
     marks: list[str]
     has_sure_comma: bool
-    """Some decimal comma is more than a list such as `2,5`."""
+    """Some column has a decimal comma that cannot be a list such as `2,5`."""
     date_order: str | None
     delimiter: str | None
 
 
-def decide(survey: Survey, reading: Reading, delimiter: str | None = None, other_names: Iterable[str] = ()) -> Plan:
-    known = {*survey.columns, *other_names}
+def infer_types(
+    profile: Profile, reading: Reading, delimiter: str | None = None, other_names: Iterable[str] = ()
+) -> Plan:
+    known = {*profile.columns, *other_names}
     for option, names in (("--text", reading.text), ("--numbers", reading.numbers)):
         for name in sorted(set(names) - known):
             raise UserError(f"{option}: there is no column {name!r}. {suggestion(name, sorted(known))}")
-    worded = {name for name, column in survey.columns.items() if column.counts["word"] or name in reading.text}
-    regular = [column for name, column in survey.columns.items() if name not in worded]
+    worded = {name for name, column in profile.columns.items() if column.counts["word"] or name in reading.text}
+    regular = [column for name, column in profile.columns.items() if name not in worded]
     sure = {"grouped comma", "no list"} if delimiter == ";" else {"grouped comma"}
     has_sure_comma = any(column.total(sure) and _shown_in([column], numbers.SHOWING) == ["comma"] for column in regular)
-    habits = _Habits(_shown_in(regular, numbers.SHOWING), has_sure_comma, _only(_shown_in(regular, _ORDERS)), delimiter)
+    conventions = _Conventions(
+        _shown_in(regular, numbers.SHOWING), has_sure_comma, _only(_shown_in(regular, _ORDERS)), delimiter
+    )
     columns = {}
-    for name in dict.fromkeys([*survey.order, *sorted(survey.columns)]):
-        column = survey.columns.get(name, ColumnSurvey())
-        if column.counts or name not in survey.unnamed:
-            columns[name] = _column_plan(name, column, reading, habits)
-    notes = sorted(survey.notes) + [f"{what}: {count:,}." for what, count in sorted(survey.counted.items())]
-    if unnamed := [name for name in columns if name in survey.unnamed]:
+    for name in dict.fromkeys([*profile.order, *sorted(profile.columns)]):
+        column = profile.columns.get(name, ColumnProfile())
+        if column.counts or name not in profile.unnamed:
+            columns[name] = _column_plan(name, column, reading, conventions)
+    notes = sorted(profile.notes) + [f"{what}: {count:,}." for what, count in sorted(profile.counted.items())]
+    if unnamed := [name for name in columns if name in profile.unnamed]:
         notes.append(f"Columns without a name are named by their position: {listed(unnamed)}.")
     remarks = [column.note for column in columns.values() if column.note]
     if len(remarks) > _MOST_NOTES:
         remarks[_MOST_NOTES:] = [
             f"Also read with a remark: {listed([n for n, c in columns.items() if c.note][_MOST_NOTES:])}."
         ]
-    saved_index = tuple(name for name in list(columns)[:1] if name in survey.unnamed)
+    saved_index = tuple(name for name in list(columns)[:1] if name in profile.unnamed)
     return Plan(columns, missing_words(reading), notes + remarks, saved_index)
 
 
-def _shown_in(columns: list[ColumnSurvey], evidence: Mapping[str, set[str]]) -> list[str]:
+def _shown_in(columns: list[ColumnProfile], evidence: Mapping[str, set[str]]) -> list[str]:
     return [choice for choice, kinds in evidence.items() if any(column.total(kinds) for column in columns)]
 
 
@@ -72,10 +76,10 @@ def _fault(name: str, problem: str, remedy: str) -> ColumnPlan:
     )
 
 
-def _column_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Habits) -> ColumnPlan:
+def _column_plan(name: str, column: ColumnProfile, reading: Reading, conventions: _Conventions) -> ColumnPlan:
     total, figures, dated = column.total(_VALUES), column.total(_NUMBERS), column.total(dates.KINDS)
     if name in reading.numbers:
-        plan = _numbers_plan(name, column, reading, habits)
+        plan = _numbers_plan(name, column, reading, conventions)
         lost = f"Column {name!r} has {total - figures:,} values that are not numbers, which were read as missing."
         return replace(plan, plain=False, note=lost) if figures < total else plan
     if name in reading.text or not total:
@@ -91,9 +95,9 @@ def _column_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Hab
         )
         return ColumnPlan(note=kept) if figures == total else _labels_plan(name, column, reading)
     if figures == total:
-        return _numbers_plan(name, column, reading, habits)
+        return _numbers_plan(name, column, reading, conventions)
     if dated == total:
-        return _dates_plan(name, column, reading, habits)
+        return _dates_plan(name, column, reading, conventions)
     for what, kinds, count in (
         ("numbers", _NUMBERS, figures - column.counts["infinity"]),
         ("dates", dates.KINDS, dated),
@@ -110,24 +114,24 @@ def _column_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Hab
     return _labels_plan(name, column, reading)
 
 
-def _others_are_strays(column: ColumnSurvey, count: int, total: int) -> bool:
-    """A few words among measurements, as against labels or codes of which some happen to be digits."""
+def _others_are_strays(column: ColumnProfile, count: int, total: int) -> bool:
+    """Whether the column is numbers or dates with a few stray words, rather than labels that include digits."""
     spellings = len(column.words) if column.words is not None else total
     measured = column.total(_FRACTIONS | dates.KINDS) > 1
     return count >= 0.9 * total or (count >= total / 2 and spellings <= 10) or (measured and spellings <= 2)
 
 
-def _usual_mark(column: ColumnSurvey, habits: _Habits) -> str | None:
-    """The other columns' decimal mark, unless a list such as `2,5` or a version such as `1.2` may have feigned it."""
-    mark, semicolons = _only(habits.marks), habits.delimiter == ";"
+def _usual_mark(column: ColumnProfile, conventions: _Conventions) -> str | None:
+    """The other columns' decimal mark, unless they may hold lists such as `2,5` or versions such as `1.2`."""
+    mark, semicolons = _only(conventions.marks), conventions.delimiter == ";"
     if mark == "comma":
-        return mark if habits.has_sure_comma or (semicolons and not column.counts["point or thousands"]) else None
+        return mark if conventions.has_sure_comma or (semicolons and not column.counts["point or thousands"]) else None
     return None if semicolons and column.counts["comma or thousands"] else mark
 
 
-def _numbers_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Habits) -> ColumnPlan:
+def _numbers_plan(name: str, column: ColumnProfile, reading: Reading, conventions: _Conventions) -> ColumnPlan:
     marks = _shown_in([column], numbers.SHOWING)
-    mark, note = reading.decimal or _only(marks) or _usual_mark(column, habits), None
+    mark, note = reading.decimal or _only(marks) or _usual_mark(column, conventions), None
     if against := [other for other in marks if other != (reading.decimal or marks[0])]:
         value = shown(column.example(numbers.SHOWING[against[0]]))
         if reading.decimal is None:
@@ -136,14 +140,14 @@ def _numbers_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Ha
         return _fault(name, f"holds {value}, against --decimal {reading.decimal}", "Correct the value or the option")
     if mark is None and column.total(numbers.EITHER):
         value, commas = shown(column.example(numbers.EITHER)), column.counts["comma or thousands"]
-        is_doubtful = habits.delimiter == ";" or "comma" in habits.marks
-        if is_doubtful or (commas and (habits.delimiter != "," or column.counts["point or thousands"])):
+        is_doubtful = conventions.delimiter == ";" or "comma" in conventions.marks
+        if is_doubtful or (commas and (conventions.delimiter != "," or column.counts["point or thousands"])):
             return _fault(name, f"holds {value}, which may have decimals or thousands", "Give --decimal point or comma")
         if commas:
             note = f"In column {name!r}, {value} was read as thousands. If it has decimals, give --decimal comma."
     may_be_lists = marks == ["comma"] and not column.total({"no list", "grouped comma", "thousands points"})
-    is_settled = reading.decimal or name in reading.numbers or habits.delimiter == ";"
-    if may_be_lists and "point" in habits.marks and not is_settled:
+    is_settled = reading.decimal or name in reading.numbers or conventions.delimiter == ";"
+    if may_be_lists and "point" in conventions.marks and not is_settled:
         problem = f"holds {shown(column.examples['comma'])}, while other columns have decimal points"
         return _fault(name, problem, f"Give --numbers {name!r} if that is a decimal comma")
     mark = mark or "point"
@@ -155,14 +159,14 @@ def _numbers_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Ha
         value = shown(column.examples["unit %"])
         note = f"In column {name!r} only some numbers have a percent sign, like {value}, and were divided by 100."
     fractional = column.total({*_FRACTIONS, f"{mark} or thousands"}) or column.counts["code"]
-    plain = mark == "point" and not column.total({"dressed", *numbers.FORMS} - numbers.PLAIN)
+    plain = mark == "point" and not column.total({"formatted", *numbers.FORMS} - numbers.PLAIN)
     plain = plain or column.counts.keys() <= {"whole"}
     return ColumnPlan(pa.float64() if fractional else pa.int64(), mark, plain, note=note)
 
 
-def _dates_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Habits) -> ColumnPlan:
+def _dates_plan(name: str, column: ColumnProfile, reading: Reading, conventions: _Conventions) -> ColumnPlan:
     orders = _shown_in([column], _ORDERS)
-    order = reading.date_order or _only(orders) or habits.date_order
+    order = reading.date_order or _only(orders) or conventions.date_order
     if against := [other for other in orders if other != (reading.date_order or orders[0])]:
         value = shown(column.example(_ORDERS[against[0]]))
         if reading.date_order is None:
@@ -178,7 +182,7 @@ def _dates_plan(name: str, column: ColumnSurvey, reading: Reading, habits: _Habi
     return ColumnPlan(kind, date_order=order or "dmy")
 
 
-def _labels_plan(name: str, column: ColumnSurvey, reading: Reading) -> ColumnPlan:
+def _labels_plan(name: str, column: ColumnProfile, reading: Reading) -> ColumnPlan:
     if column.words is None:
         return ColumnPlan()
     only_words = column.counts["word"] == column.total(_VALUES)
