@@ -157,7 +157,7 @@ def test_test_rows_never_reach_the_trees():
         ({}, {"exclude": ["a", "b", "colour", "noise"]}, "No column is left"),
         ({"y": np.nan}, {}, "usable"),
         ({"y": [np.inf, *range(399)]}, {}, "infinite"),
-        ({"y": ["p", "q"] * 200}, {"event": "r"}, "--event"),
+        ({"y": ["p", "q"] * 200}, {"event": "r"}, "`event`"),
         ({"y": [f"c{row}" for row in range(400)]}, {}, "more than 100 classes"),
         ({"row": [7, *range(399)]}, {"id": "row"}, "repeats the value '7'"),
         ({}, {"group": {"g": ["a", "nois"]}}, "'noise'"),

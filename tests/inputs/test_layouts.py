@@ -46,7 +46,7 @@ def workbook(**sheets):
 @pytest.mark.parametrize("delimiter", ",;\t|")
 def test_a_list_does_not_turn_decimals_into_thousands(read, delimiter):
     content = 'ratio~picks\n1.125~"2,5"\n1.250~"1,4"\n'.replace("~", delimiter)
-    with pytest.raises(UserError, match=r"'ratio'.*'1\.125'.*decimal='point'"):
+    with pytest.raises(UserError, match=r"'ratio'.*'1\.125'.*decimal='point' or decimal='comma'"):
         treegauge.gain(read(content).name, response="picks", score="ratio", quiet=True)
     assert values(read(content, decimal="point", text="picks")) == {"ratio": [1.125, 1.25], "picks": ["2,5", "1,4"]}
 

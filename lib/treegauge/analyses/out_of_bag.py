@@ -48,7 +48,7 @@ def predict_own_rows(
     if not out_of_bag.any():
         raise UserError("No row is out of any tree's bag, so the forest cannot be judged. Raise --trees.")
     if never := blocks.row_count - out_of_bag.sum() - test.sum():
-        progress.note(f"{never:,} rows are never out of bag, and are left out of the out-of-bag figures.")
+        progress.note(f"Rows that are never out of bag, and so left out of the out-of-bag figures: {never:,}.")
 
     def is_judged(rows: Rows) -> np.ndarray:
         return ~rows.is_test & bags.ever_left_out(model.tree_count, rows.bag_key)

@@ -10,6 +10,7 @@ from treegauge.settings.jobs import JOBS
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 _VALUE = rf"{_QUOTED}|\d+(?:\.\d+)?(?![\w-]|,\d)|[A-Za-z]+(?![\w=])"
 _OPTION = rf"(?<![^\s(])(?P<flag>--[a-z]+(?:-[a-z]+)*)(?![\w/=-]|\.\w)(?: (?P<value>{_VALUE}))?"
+_CHOICE = re.compile(r"(--[a-z-]+) ([a-z]+) or ([a-z]+)\b")
 
 
 @cache
@@ -22,8 +23,17 @@ def as_keywords(message: str, given: Iterable[str] = ()) -> str:
     """What is in quotes is the user's own text, as is anything that they have `given`, and stays as it is."""
     if "--" not in message:
         return message
+    message = _CHOICE.sub(_each_choice, message)
     own = sorted((text for text in given if "--" in text and text not in _options()), key=len, reverse=True)
     return re.sub("|".join([*map(re.escape, own), _QUOTED, _OPTION]), _as_keyword, message)
+
+
+def _each_choice(found: re.Match[str]) -> str:
+    """`--decimal point or comma` names the option twice, so that both become keywords."""
+    takes = _options().get(found[1])
+    return (
+        f"{found[1]} {found[2]} or {found[1]} {found[3]}" if takes and found[3] in takes.word.split("|") else found[0]
+    )
 
 
 def _as_keyword(found: re.Match[str]) -> str:
