@@ -13,7 +13,7 @@ from openpyxl import Workbook
 
 import treegauge
 from treegauge.errors import UserError
-from treegauge.inputs.formats import pieces, text
+from treegauge.inputs.formats import splits, text
 from treegauge.inputs.sources import open_source
 from treegauge.settings.jobs import GainSettings
 from treegauge.settings.reading import Reading
@@ -46,7 +46,7 @@ def workbook(**sheets):
 @pytest.mark.parametrize("delimiter", ",;\t|")
 def test_a_list_does_not_turn_decimals_into_thousands(read, delimiter):
     content = 'ratio~picks\n1.125~"2,5"\n1.250~"1,4"\n'.replace("~", delimiter)
-    with pytest.raises(UserError, match=r"'ratio'.*'1\.125'.*--decimal"):
+    with pytest.raises(UserError, match=r"'ratio'.*'1\.125'.*decimal='point' or decimal='comma'"):
         treegauge.gain(read(content).name, response="picks", score="ratio", quiet=True)
     assert values(read(content, decimal="point", text="picks")) == {"ratio": [1.125, 1.25], "picks": ["2,5", "1,4"]}
 
@@ -87,7 +87,7 @@ def test_each_file_has_its_own_total(spark, tmp_path, monkeypatch, small_bytes):
         (tmp_path / f"k={key}").mkdir()
         (tmp_path / f"k={key}/t.csv").write_text(f"{BRANDS}Total,{last}\n")
     monkeypatch.setattr(text, "SMALL_BYTES", small_bytes)
-    monkeypatch.setattr(pieces, "SMALL_BYTES", 2_000)
+    monkeypatch.setattr(splits, "SMALL_BYTES", 2_000)
     rows = open_source(spark, tmp_path, Reading()).frame.where("brand = 'Total'").collect()
     assert [tuple(row) for row in rows] == [("Total", 18, 4.5, 2)]
 
