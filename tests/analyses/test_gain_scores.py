@@ -245,13 +245,13 @@ def test_a_failed_check_comes_after_the_run_is_written(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"score": "word"}, "--score needs numbers, but 'word' holds string"),
-        ({"score": "wild"}, "--score 'wild' is infinite in 1 row"),
-        ({"score": "p", "weight": "debt"}, "--weight 'debt' is negative"),
+        ({"score": "word"}, "`score` needs numbers, but 'word' holds string"),
+        ({"score": "wild"}, "score='wild' is infinite in 1 row"),
+        ({"score": "p", "weight": "debt"}, "weight='debt' is negative"),
         ({"score": "pp"}, "no column 'pp'. Did you mean 'p'"),
-        ({"score": "p", "response": "word"}, "--score needs --event"),
+        ({"score": "p", "response": "word"}, "`score` needs `event`"),
         ({"score": "p", "event": "2"}, "no usable row has the class '2'"),
-        ({"probability": {"2": "p"}}, "--probability: no usable row has the class '2'"),
+        ({"probability": {"2": "p"}}, "`probability`: no usable row has the class '2'"),
         ({"probability": {"1": "p", "1.0": "p"}}, "one class twice"),
         ({"probability": {"1": "p"}, "event": "0"}, "has no probabilities"),
         ({"score": "p", "response": "id"}, "more than 1,000 classes"),
