@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from treegauge import api
+from treegauge import run
 from treegauge.cli import execute
 
 GAIN = "gain rows.csv --output new/out --response y --score s"
@@ -48,7 +48,7 @@ def test_help_loads_no_spark():
     ],
 )
 def test_a_mistake_is_one_line_before_spark_starts(command, monkeypatch, line, message):
-    monkeypatch.setattr(api, "open_session", None)
+    monkeypatch.setattr(run, "open_session", None)
     status, out, err = command(line)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
@@ -74,7 +74,7 @@ def test_a_crash_exits_with_1_and_shows_no_secret(command, monkeypatch):
     def crash(master, remote, conf, *_):
         raise RuntimeError(f"{conf} at {remote}")
 
-    monkeypatch.setattr(api, "open_session", crash)
+    monkeypatch.setattr(run, "open_session", crash)
     status, _, err = command(f"{GAIN} --conf fs.secret.key=hunter2 --remote 'sc://127.0.0.1/;token=hunter3'")
     assert status == 1 and "Traceback" in err and "hunter" not in err
 
@@ -82,4 +82,4 @@ def test_a_crash_exits_with_1_and_shows_no_secret(command, monkeypatch):
 def test_an_input_that_is_no_path_is_a_mistake(spark, tmp_path, capsys):
     (tmp_path / "job.toml").write_text('input = 5\nresponse = "y"\n')
     assert execute(["forest", "--config", str(tmp_path / "job.toml"), "--output", str(tmp_path / "out")]) == 2
-    assert "Give a Spark or pandas DataFrame, a path" in capsys.readouterr().err
+    assert "Give a Spark, pandas or Polars DataFrame, an Arrow table, a path" in capsys.readouterr().err

@@ -1,13 +1,15 @@
 import io
+import re
 import sys
 import threading
 import time
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 
 from treegauge import progress as module
-from treegauge.progress import Pace, Progress, duration
+from treegauge.progress import Progress, duration
 from treegauge.session import task_counts
 
 
@@ -73,16 +75,24 @@ def test_quiet_shows_nothing_but_keeps_the_notes(spark, capsys):
     assert progress.notes == ["A note."]
 
 
-def test_time_left_comes_from_the_pace_of_the_current_step():
-    pace = Pace()
-    pace.observe("first", 2, 42, now=100)
-    assert pace.describe(3) == "3 s so far, 2 of 42 tasks"
-    pace.observe("first", 12, 42, now=130)
-    pace.observe("first", 12, 42, now=135)
-    assert pace.describe(38) == "38 s so far, 12 of 42 tasks, about 1 min 25 s left in this step"
-    pace.observe("second", 20, 50, now=140)
-    assert pace.seconds_left is None
-    assert duration(7325) == "2 h 2 min"
+def test_the_time_left_is_that_of_the_current_step(monkeypatch, capsys):
+    counts, finished = [("first", 2, 42), ("first", 12, 42), ("first", 22, 42), ("second", 20, 50)], threading.Event()
+
+    def count_tasks():
+        if not counts:
+            finished.set()
+        return counts.pop(0)
+
+    monkeypatch.setattr(module, "task_counts", lambda spark: nullcontext(count_tasks))
+    monkeypatch.setattr(module, "SECONDS_BETWEEN_LOOKS", 0.01)
+    monkeypatch.setattr(module, "SECONDS_BETWEEN_LINES", 0)
+    with Progress(None, quiet=False).stage("Growing"):
+        assert finished.wait(30)
+    lines = capsys.readouterr().err.splitlines()
+    assert re.fullmatch(r"Growing: \d+ s so far, 2 of 42 tasks", lines[1])
+    assert re.fullmatch(r"Growing: \d+ s so far, 22 of 42 tasks, about \d+ s left in this step", lines[3])
+    assert lines[4].endswith("so far, 20 of 50 tasks")
+    assert (duration(85), duration(7325)) == ("1 min 25 s", "2 h 2 min")
 
 
 def test_connect_reports_tasks_through_a_handler():

@@ -32,9 +32,15 @@ def test_one_interrupt_cancels_our_jobs_and_no_others(spark, tmp_path, request, 
         times.append(time.monotonic())
         os.kill(os.getpid(), signal.SIGINT)
 
+    def cancel_all(number, frame):
+        context.cancelAllJobs()
+        raise KeyboardInterrupt
+
+    # As PySpark installs it in a program that starts Spark itself.
+    cancel_all.__module__ = "pyspark.core.context"
     before, context, times = signal.getsignal(signal.SIGINT), spark.sparkContext, []
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    signal.signal(signal.SIGINT, own := before if handler == "Spark's" else signal.default_int_handler)
+    signal.signal(signal.SIGINT, own := cancel_all if handler == "Spark's" else signal.default_int_handler)
     context.setLocalProperty("the.users", "own")
     with ThreadPoolExecutor(1) as pool:
         theirs = pool.submit(slow_rows(spark, tmp_path / "theirs", tmp_path / "gate").collect)

@@ -20,8 +20,9 @@ from treegauge.settings.jobs import JOBS
 from treegauge.settings.reading import Reading
 from treegauge.settings.shared import Running
 from treegauge.version import __version__
-lazy from treegauge.api import redraw_report, run
-lazy from treegauge.session import end_process
+lazy from treegauge.exiting import end_process
+lazy from treegauge.redrawing import redraw_report
+lazy from treegauge.run import run_job
 
 DONE, FAILED, MISTAKE, CHECK_HELD = 0, 1, 2, 3
 
@@ -97,7 +98,7 @@ def _run(job: str, options: dict[str, Any]) -> None:
     settings = JOBS[job].checked({name: value for name, value in options.items() if name != "input"})
     failure = None
     try:
-        result = run(job, None, options, is_command=True)
+        result = run_job(job, None, options, is_command=True)
     except CheckFailed as error:
         result, failure = error.result, error
     with result:

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from threading import Event, Thread
 
 from rich import progress as bars
@@ -34,39 +33,13 @@ def duration(seconds: float) -> str:
     return f"{whole // 60} min {whole % 60} s" if whole < 3600 else f"{whole // 3600} h {whole // 60 % 60} min"
 
 
-@dataclass
-class Pace:
-    """How far Spark is with its current step. A stage may take several steps, which are not known in advance."""
-
-    step: object = None
-    done: int = 0
-    total: int = 0
-    seconds_left: float | None = None
-    _first_seen: float = 0.0
-    _done_at_first: int = 0
-    _last_finish: float = 0.0
-
-    def observe(self, step: object, done: int, total: int, now: float) -> None:
-        if step != self.step or done < self.done:
-            self._first_seen, self._done_at_first = now, done
-        if done != self.done:
-            self._last_finish = now
-        self.step, self.done, self.total, self.seconds_left = step, done, total, None
-        if self._done_at_first < done < total:
-            seconds_per_task = (self._last_finish - self._first_seen) / (done - self._done_at_first)
-            left = seconds_per_task * (total - done) - (now - self._last_finish)
-            self.seconds_left = left if left >= 1 else None
-
-    def describe(self, elapsed: float) -> str:
-        parts = [f"{duration(elapsed)} so far"]
-        if self.total:
-            parts.append(f"{self.done:,} of {self.total:,} tasks")
-        if self.seconds_left is not None:
-            parts.append(f"about {duration(self.seconds_left)} left in this step")
-        return ", ".join(parts)
-
-
-type Display = Callable[[Pace, float], None]
+def _describe(task: bars.Task, elapsed: float) -> str:
+    parts = [f"{duration(elapsed)} so far"]
+    if task.total:
+        parts.append(f"{task.completed:,} of {task.total:,} tasks")
+    if task.time_remaining:
+        parts.append(f"about {duration(task.time_remaining)} left in this step")
+    return ", ".join(parts)
 
 
 class Progress:
@@ -82,9 +55,27 @@ class Progress:
         if self.quiet:
             yield
             return
-        on_terminal = self._console.is_interactive and sys.stderr.isatty()
-        with (self._bar if on_terminal else self._lines)(printable(name)) as display, self._watching(display):
-            yield
+        name, started = printable(name), time.monotonic()
+        bar = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(bar_width=20),
+            bars.TextColumn("{task.fields[state]}", style="dim"),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=3600,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        bar.add_task(name, total=None, state="")
+        if self._console.is_interactive and sys.stderr.isatty():
+            with bar, self._watching(bar, in_lines=False):
+                yield
+            self._say(f"{name} ({time.monotonic() - started:.1f} s)")
+        else:
+            self._say(f"{name}...")
+            with self._watching(bar, in_lines=True):
+                yield
 
     def note(self, text: str) -> None:
         """Tell the user now, and keep it for `runs.notes`."""
@@ -100,45 +91,26 @@ class Progress:
             self._console.print(line, soft_wrap=True)
 
     @contextmanager
-    def _bar(self, name: str) -> Iterator[Display]:
-        columns = (
-            bars.TextColumn("{task.description}", markup=False),
-            bars.BarColumn(bar_width=20),
-            bars.TextColumn("{task.fields[state]}", style="dim"),
-        )
-        with bars.Progress(
-            *columns, console=self._console, transient=True, refresh_per_second=4, redirect_stdout=False
-        ) as bar:
-            task = bar.add_task(name, total=None, state="")
-            yield lambda pace, elapsed: bar.update(
-                task, total=pace.total or None, completed=pace.done, state=pace.describe(elapsed)
-            )
-        self._say(f"{name} ({bar.tasks[0].elapsed:.1f} s)")
-
-    @contextmanager
-    def _lines(self, name: str) -> Iterator[Display]:
-        last_line = 0.0
-
-        def display(pace: Pace, elapsed: float) -> None:
-            nonlocal last_line
-            if elapsed - last_line >= SECONDS_BETWEEN_LINES:
-                last_line = elapsed
-                self._say(f"{name}: {pace.describe(elapsed)}")
-
-        self._say(f"{name}...")
-        yield display
-
-    @contextmanager
-    def _watching(self, display: Display) -> Iterator[None]:
-        stopped, started, pace = Event(), time.monotonic(), Pace()
+    def _watching(self, bar: bars.Progress, in_lines: bool) -> Iterator[None]:
+        """Keep the bar up with Spark's tasks. Where it is not shown, its state is printed now and then."""
+        stopped, started, [task] = Event(), time.monotonic(), bar.tasks
 
         def watch() -> None:
+            last_step, last_line = None, started
             while not stopped.wait(SECONDS_BETWEEN_LOOKS):
                 # A session that is going down fails in many ways, and the stage's own error is the one to show.
                 with suppress(Exception):
                     step, done, total = count_tasks()
-                    pace.observe(step, done, total, time.monotonic())
-                display(pace, time.monotonic() - started)
+                    if step != last_step:
+                        last_step = step
+                        bar.reset(task.id, completed=done)
+                    task.total = total or None
+                    bar.update(task.id, completed=done)
+                now = time.monotonic()
+                bar.update(task.id, state=(state := _describe(task, now - started)))
+                if in_lines and now - last_line >= SECONDS_BETWEEN_LINES:
+                    last_line = now
+                    self._say(f"{task.description}: {state}")
 
         with task_counts(self.spark) as count_tasks:
             watcher = Thread(target=watch, name="treegauge progress", daemon=True)

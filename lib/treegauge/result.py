@@ -29,6 +29,7 @@ from treegauge.results.writer import RunFolders
 from treegauge.session import frame_from_arrow, own_jobs
 from treegauge.settings.shared import Analysis, Running
 from treegauge.storage import CLOSED, Place, is_remote, locate
+from treegauge.tasks import PythonStep, as_frame
 lazy from treegauge.analyses.job import Job, Outcome
 lazy from treegauge.models.saved import save_model
 lazy from treegauge.render.charts.chart import Chart
@@ -214,25 +215,25 @@ class Result:
         """A single tree is held in memory."""
         return self._outcome.model is not None and self.job != "tree"
 
-    def _usable(self, frame: DataFrame) -> DataFrame:
+    def _usable(self, frame: DataFrame | PythonStep) -> DataFrame | PythonStep:
         if self._is_emptied:
             raise UserError(CLOSED)
         return frame
 
-    def _handed_out(self, frame: DataFrame) -> DataFrame:
+    def _handed_out(self, frame: DataFrame | PythonStep) -> DataFrame:
         self._usable(frame)
         if self._work.is_open or isinstance(getattr(self._settings, "model", None), Model | Result):
             self._claim.pin()
-        return frame
+        return as_frame(frame)
 
     @contextmanager
     def _on_spark(self) -> Iterator[None]:
         with worded(self._words), explained(None), own_jobs(self._job.spark):
             yield
 
-    def _collected(self, frame: DataFrame) -> pa.Table:
+    def _collected(self, frame: DataFrame | PythonStep) -> pa.Table:
         with self._on_spark():
-            return self._usable(frame).toArrow()
+            return as_frame(self._usable(frame)).toArrow()
 
     @contextmanager
     def _drawing(self) -> Iterator[dict[str, Any]]:

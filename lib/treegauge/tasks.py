@@ -5,18 +5,17 @@ import math
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
-from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, GroupedData, SparkSession
 
 from treegauge.errors import UserError
-from treegauge.session import arrow_batches, cores, is_local
+from treegauge.session import cores, is_local, is_own_worker
 
 _ANSWERS = "answer binary"
 _PARCELS, _PARCEL_BYTES = "to int, parcel binary", 1 << 20
@@ -30,23 +29,41 @@ ONE_TASK_STEPS = 32_000_000
 WALK_BYTES = 512 << 20
 
 type Mapping = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
-# What each mapped frame was made from, and how.
-_MADE_FROM: WeakKeyDictionary[DataFrame, tuple[DataFrame, Mapping]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class PythonStep:
+    """Rows that a Python function makes from those of a DataFrame.
+
+    `each_partition` runs the function in its own tasks, which spares the rows a trip through the JVM.
+    """
+
+    source: DataFrame
+    work: Mapping
+    schema: Any
+    width: int = 1
+    """How many values a row of the source holds, counting those in its arrays."""
+    names: Sequence[str] = ()
+    """The columns' names, where they differ from the schema's. They may hold dots, which `mapInArrow` misreads."""
+
+    def frame(self) -> DataFrame:
+        made = mapped(self.source, self.work, self.schema)
+        return made.toDF(*self.names) if self.names else made
+
+
+def as_frame(rows: DataFrame | PythonStep) -> DataFrame:
+    return rows.frame() if isinstance(rows, PythonStep) else rows
 
 
 @cache
-def _set_modules_aside(loaded: int) -> None:
-    """Spark collects a worker's garbage after each task, and would spend 70 ms on the objects of Numba and pandas."""
+def _freeze_objects(modules_loaded: int) -> None:
     gc.freeze()
 
 
-def _settle() -> None:
-    """At the end of a task, so that the worker has less to do before the next."""
-    _set_modules_aside(len(sys.modules))
-    # Before each task, every importer that is kept would read its archive's index again.
-    for path, importer in list(sys.path_importer_cache.items()):
-        if isinstance(importer, zipimporter):
-            del sys.path_importer_cache[path]
+def _end_task() -> None:
+    """Spark collects a worker's garbage after each task, and would spend 70 ms on the objects of Numba and pandas."""
+    if is_own_worker():
+        _freeze_objects(len(sys.modules))
 
 
 def mapped(frame: DataFrame, work: Mapping, schema: Any) -> DataFrame:
@@ -58,30 +75,19 @@ def mapped(frame: DataFrame, work: Mapping, schema: Any) -> DataFrame:
         # Spark reuses a Python worker only if it read all its input.
         for _ in rest:
             pass
-        _settle()
+        _end_task()
 
-    made = frame.mapInArrow(run, schema)
-    _MADE_FROM[made] = frame, work
-    return made
+    return frame.mapInArrow(run, schema)
 
 
-def renamed(frame: DataFrame, names: list[str]) -> DataFrame:
-    """`toDF`, which keeps what `each_partition` knows of a mapped frame."""
-    made = frame.toDF(*names)
-    if frame in _MADE_FROM:
-        source, work = _MADE_FROM[frame]
-        _MADE_FROM[made] = source, lambda batches: (batch.rename_columns(names) for batch in work(batches))
-    return made
-
-
-def each_partition[Answer](frame: DataFrame, work: Callable[[Iterator[pa.RecordBatch]], Answer]) -> list[Answer]:
+def each_partition[Answer](
+    rows: DataFrame | PythonStep, work: Callable[[Iterator[pa.RecordBatch]], Answer]
+) -> list[Answer]:
     """The answers for the partitions, in no fixed order. A UserError in a task is raised here as it is."""
-    if frame in _MADE_FROM:
-        # Its batches need not go through the JVM, which would take them apart into rows and start another worker.
-        source, earlier = _MADE_FROM[frame]
-        return each_partition(source, lambda batches: work(iter(earlier(batches))))
-
-    return _answers(mapped(frame, lambda batches: _answer(lambda: work(batches)), _ANSWERS))
+    if isinstance(rows, PythonStep):
+        first = rows.work
+        return each_partition(rows.source, lambda batches: work(iter(first(batches))))
+    return _answers(mapped(rows, lambda batches: _answer(lambda: work(batches)), _ANSWERS))
 
 
 def _answer(work: Callable[[], object]) -> Iterator[pa.RecordBatch]:
@@ -165,7 +171,7 @@ def relay[Answer](
         def run(key: tuple[pa.Scalar, ...], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             parcels = (parcel.as_buffer() for batch in batches for parcel in batch["parcel"])
             yield from work(key[0].as_py(), (pa.ipc.open_stream(parcel).read_all() for parcel in parcels))
-            _settle()
+            _end_task()
 
         return groups.applyInArrow(run, schema)
 
@@ -181,8 +187,7 @@ def relay[Answer](
     groups = delivered(generate(spark, lambda at: _wrapped(first.work(at, None)), range(starts), _PARCELS), first)
     for leg in legs[1:]:
         groups = delivered(onward(groups, partial(passed_on, leg), _PARCELS), leg)
-    with arrow_batches(spark, _PARCEL_BYTES // 8):
-        return dict(_answers(onward(groups, lambda at, own: _answer(lambda: (at, finish(own))), _ANSWERS)))
+    return dict(_answers(onward(groups, lambda at, own: _answer(lambda: (at, finish(own))), _ANSWERS)))
 
 
 def _by_address(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
@@ -245,3 +250,7 @@ def shares(count: int, parts: int) -> list[range]:
 
 def _numbers(spark: SparkSession, count: int) -> DataFrame:
     return spark.range(0, count, 1, max(count, 1))
+
+
+def renamed(frame: DataFrame, names: list[str]) -> DataFrame:
+    return frame.toDF(*names)

@@ -80,6 +80,48 @@ def test_spark_connect(reference, connect_server, tmp_path):
     assert not list(tmp_path.glob("*/_staging"))
 
 
+def test_a_connect_server_that_refuses_settings_and_caching(connect_server, tmp_path):
+    script = f"""
+import sys
+sys.path.append({str(ROOT / "tests")!r})
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+from pyspark.sql.connect.client import SparkConnectClient as Client
+from host import *
+import treegauge
+
+refused = []
+
+def refusing(method, is_forbidden):
+    def call(client, *given, **named):
+        if is_forbidden(*given, **named):
+            refused.append(given)
+            raise AnalysisException("[CONFIG_NOT_AVAILABLE] This is not supported on serverless compute.")
+        return method(client, *given, **named)
+    return call
+
+Client.config = refusing(Client.config, lambda operation: operation.WhichOneof("op_type") in ("set", "unset"))
+Client._analyze = refusing(Client._analyze, lambda method, **_: method in ("persist", "unpersist"))
+Client.execute_command = refusing(Client.execute_command, lambda command, *_: command.HasField("checkpoint_command"))
+spark = SparkSession.builder.remote({connect_server!r}).getOrCreate()
+for forbidden in (lambda: spark.conf.set("a", "b"), spark.range(1).persist, spark.range(1).localCheckpoint):
+    with pytest.raises(AnalysisException, match="not supported"):
+        forbidden()
+refused.clear()
+
+before = session_state(spark)
+rows, options = spark.createDataFrame(ROWS), {{"response": "y", "output": {str(tmp_path / "out")!r}}}
+treegauge.gain(rows, score="x", **options)
+model = treegauge.tree(rows, folds=2, **options).model
+treegauge.importance(rows, model=model, **options)
+scored = treegauge.score(rows, model=model, output={str(tmp_path / "scores")!r})
+three_calls_at_once_and_a_mistake(rows, {str(tmp_path)!r})
+assert not refused and session_state(spark) == before
+print(scored.predictions.count())
+"""
+    assert run([sys.executable, "-c", script], tmp_path)[0] == "300\n"
+
+
 def test_a_python_call_on_connect_asks_for_a_work_folder(reference, connect_server, tmp_path):
     script = f"""
 import treegauge, pytest

@@ -25,7 +25,7 @@ import json, sys
 from treegauge.errors import UserError
 from treegauge.inputs.formats import columnar, text
 from treegauge.inputs.sources import open_source
-from treegauge.session import open_session
+from treegauge.startup import open_session
 from treegauge.settings.reading import Reading
 
 spark = open_session("local[2]", None, {"spark.driver.memory": "1g"})

@@ -50,8 +50,8 @@ def test_local_sparks_shuffle_folder_is_private(spark):
     rows = spark.range(9).selectExpr(f"concat('{mark}', id)").repartition(2)
     started = time.time() - 2
     rows.collect()
-    fresh = [file for file in Path(temporary).glob("blockmgr-*/*/*.data") if holds(file, mark, started)]
-    assert {mode(file.parents[1]) for file in fresh} == {0o700}
+    fresh = [file for file in Path(temporary).glob("*/blockmgr-*/*/*.data") if holds(file, mark, started)]
+    assert {mode(file.parents[2]) for file in fresh} == {0o700}
 
 
 def test_a_model_keeps_its_folder_until_it_is_dropped():

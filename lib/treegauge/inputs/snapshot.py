@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from treegauge.session import is_local, wide_reading
+from treegauge.session import is_local, tuned_scan
 from treegauge.storage import Place
 from treegauge.tasks import each_partition, gathered, generate, shares, task_count
 
@@ -40,7 +40,7 @@ class Snapshot:
                 sizes[name] = table.nbytes
             return sizes
 
-        with wide_reading(rows.sparkSession, width):
+        with tuned_scan(rows.sparkSession, width):
             reports = each_partition(rows, write)
         return cls(rows, folder, {name: size for report in reports for name, size in report.items()})
 

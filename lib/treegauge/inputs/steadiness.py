@@ -1,12 +1,13 @@
 """Whether a source gives the same rows each time that it is scanned. In doubt, it does not."""
 
 import re
-from typing import Any
+import uuid
 
-from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from treegauge.errors import UserError
+from treegauge.session import is_connect
 
 _STEADY_CALLS = frozendict.fromkeys(
     re.findall(
@@ -18,9 +19,11 @@ _STEADY_CALLS = frozendict.fromkeys(
 )
 # Subqueries, and the clock, which needs no brackets.
 _UNSTEADY_WORDS = re.compile(r"(?i)\b(select|table|from|current_\w+|localtime\w*|now|today|yesterday|tomorrow)\b")
-_STEADY_STEPS = {"Project", "Filter", "SubqueryAlias", "View", "Union", "Sort", "Repartition", "ResolvedHint"}
-_STEADY_STEPS |= {"RepartitionByExpression", "LocalRelation", "Range", "Relation"}
-_UNSTEADY_PARTS = ("PYTHON_UDF", "SCALA_UDF", "CURRENT_LIKE", "PLAN_EXPRESSION")
+_PLAIN_STEPS = {"SubqueryAlias", "View", "Union", "Repartition", "ResolvedHint", "LocalRelation", "Range"}
+_STEPS_WITH_EXPRESSIONS = {"Project", "Filter", "Sort", "RepartitionByExpression"}
+# In the text of EXPLAIN EXTENDED: the frame's own steps, and how Spark will run them.
+_PLANS = re.compile(r"(?s)== Analyzed Logical Plan ==\n.*?\n[ +-]*View [^\n]*\n(.*?)\n== Optimized(.*)")
+_FILES = re.compile(r"Relation \[.*\] (parquet|orc|csv|json)")
 
 
 def is_steady_sql(sql: str) -> bool:
@@ -29,29 +32,33 @@ def is_steady_sql(sql: str) -> bool:
 
 
 def is_steady_frame(frame: DataFrame) -> bool:
-    """True of files that are listed already, and plain steps on them. Spark Connect shows no plan."""
-    if not hasattr(frame, "_jdf"):
+    """True of files that are listed already, and plain steps on them. Spark Connect lists them again at each scan."""
+    if is_connect(frame.sparkSession):
         return False
     try:
-        plan, java = frame._jdf.queryExecution().analyzed(), frame.sparkSession._jvm
-        patterns = getattr(java, "org.apache.spark.sql.catalyst.trees.TreePattern")
-        if not plan.deterministic() or any(plan.containsPattern(getattr(patterns, part)()) for part in _UNSTEADY_PARTS):
-            return False
-        if not set(re.findall(r"(?m)^[ :+-]*(\w+)", plan.treeString())) <= _STEADY_STEPS:
-            return False
-        leaves = plan.collectLeaves()
-        return all(_is_steady_leaf(leaves.apply(place)) for place in range(leaves.size()))
-    except Py4JError:
+        # PySpark makes a view of the frame, and dropping a view uncaches its rows. The filter makes these rows differ.
+        wrapped = frame.where(f"'{uuid.uuid4().hex}' != ''")
+        [[plans]] = frame.sparkSession.sql("EXPLAIN EXTENDED SELECT * FROM {rows}", rows=wrapped).collect()
+    except PySparkException:
         return False
+    if (found := _PLANS.search(plans)) is None:
+        return False
+    steps, execution = found.groups()
+    listings = set(re.findall(r"Location: (\w+)", execution))
+    if "EvalPython" in execution or not listings <= {"InMemoryFileIndex"}:
+        return False
+    return all(_is_steady_step(line.lstrip(" :+-")) for line in steps.splitlines())
 
 
-def _is_steady_leaf(leaf: Any) -> bool:
-    if leaf.nodeName() != "LogicalRelation":
-        return leaf.nodeName() in ("LocalRelation", "Range")
-    # A catalog lists a table's files again once it is written to.
-    if leaf.catalogTable().isDefined() or leaf.relation().getClass().getSimpleName() != "HadoopFsRelation":
-        return False
-    return bool(leaf.relation().location().getClass().getSimpleName() == "InMemoryFileIndex")
+def _is_steady_step(line: str) -> bool:
+    step, _, details = line.partition(" ")
+    if step == "Relation":
+        # A catalog's table has its name here. Its files are listed again once it is written to.
+        return _FILES.fullmatch(line) is not None
+    if step in _STEPS_WITH_EXPRESSIONS:
+        # Spark cuts a long list short, and the rest could be anything.
+        return "more field" not in details and is_steady_sql(details)
+    return step in _PLAIN_STEPS
 
 
 def changed(name: str) -> UserError:

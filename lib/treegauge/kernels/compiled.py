@@ -8,9 +8,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import numba
+
+_CONFIGURING = RLock()
 
 
 @cache
@@ -36,12 +39,14 @@ def _cache_folder() -> str | None:
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """For a function that Python calls. With nowhere to write, it is compiled in each process."""
-    folder, before = _cache_folder(), numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = folder or before
-    try:
-        return numba.njit(nogil=True, cache=folder is not None, error_model="numpy", **options)(function)
-    finally:
-        numba.config.CACHE_DIR = before
+    # Numba takes the folder only from its configuration, and only while it decorates the function.
+    with _CONFIGURING:
+        folder, before = _cache_folder(), numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = folder or before
+        try:
+            return numba.njit(nogil=True, cache=folder is not None, error_model="numpy", **options)(function)
+        finally:
+            numba.config.CACHE_DIR = before
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:

@@ -11,10 +11,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from treegauge.results.schemas import NUMBER, SCHEMAS, TEXT
-from treegauge.session import arrow_batches
+from treegauge.session import tuned_scan
 from treegauge.sharing import tries
 from treegauge.storage import Place, for_each
-from treegauge.tasks import each_partition, gathered, renamed
+from treegauge.tasks import PythonStep, as_frame, each_partition, gathered
 
 _ROW_GROUP_BYTES = 32 << 20
 # About 1 GiB, well within what an object store moves in one request.
@@ -38,18 +38,22 @@ def write_table(name: str, run_id: str, table: pa.Table | DataFrame, folder: Pla
         write_frame(table, folder, lambda rows: stored_form(name, run_id, rows))
 
 
-def write_frame(frame: DataFrame, folder: Place, shape: Callable[[pa.Table], pa.Table] = lambda rows: rows) -> None:
+def write_frame(
+    source: DataFrame | PythonStep, folder: Place, shape: Callable[[pa.Table], pa.Table] = lambda rows: rows
+) -> None:
     """Files for each partition that has rows, or else one empty file."""
+    frame = as_frame(source)
     names = frame.columns
+    width = source.width if isinstance(source, PythonStep) else len(names)
     folder.make_folder()
-    with tries(frame.sparkSession, folder) as tried, arrow_batches(frame.sparkSession, len(names)):
+    with tries(frame.sparkSession, folder) as tried, tuned_scan(frame.sparkSession, width):
 
         def write(batches: Iterator[pa.RecordBatch]) -> list[str]:
             row_groups = gathered(batches, size=_ROW_GROUP_BYTES)
             return _write_parts((shape(rows.rename_columns(names)) for rows in row_groups), tried)
 
         # mapInArrow takes a dot in a name for a nested field.
-        plain = renamed(frame, [f"c{place}" for place in range(len(names))])
+        plain = source if isinstance(source, PythonStep) else frame.toDF(*(f"c{at}" for at in range(len(names))))
         written = [name for reported in each_partition(plain, write) for name in reported]
         for_each(folder, lambda name: (tried / name).move_to(folder / name), written)
     if not written:

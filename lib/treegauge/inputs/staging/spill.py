@@ -13,10 +13,10 @@ from treegauge.errors import UserError, listed
 from treegauge.inputs.predictors import Predictor, with_gaps
 from treegauge.inputs.staging.roles import Candidate, no_predictors
 from treegauge.inputs.staging.scratch import fresh_name, write_arrow
-from treegauge.session import wide_reading
+from treegauge.session import tuned_scan
 from treegauge.settings import limits
 from treegauge.storage import Place
-from treegauge.tasks import each_partition, fits_one_task, gathered, is_light, mapped
+from treegauge.tasks import PythonStep, each_partition, fits_one_task, gathered, is_light
 lazy from treegauge.progress import Progress
 
 _CHUNK_BYTES, _DRIVER_BYTES = 32 << 20, 128 << 20
@@ -55,13 +55,13 @@ def spill(
                 _add(tallies[subject], [text], [count], most.get(subject))
         return tallies
 
-    with wide_reading(frame.sparkSession, len(frame.columns) + len(chosen)):
+    reports = PythonStep(frame, write, "subject int, text string, count long")
+    with tuned_scan(frame.sparkSession, len(frame.columns) + len(chosen)):
         if is_light(frame.sparkSession, steps) and len(held := _short_rows(frame, _DRIVER_BYTES // rows)) == rows:
             parts = [merge(write(held.to_batches()))]
+        elif most and not fits_one_task(steps):
+            parts = each_partition(reports.frame().repartition(min(len(most), 8), "subject"), merge)
         else:
-            reports = mapped(frame, write, "subject int, text string, count long")
-            if most and not fits_one_task(steps):
-                reports = reports.repartition(min(len(most), 8), "subject")
             parts = each_partition(reports, merge)
     tallies: Tallies = defaultdict(Counter)
     for part in parts:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark import cloudpickle
+from pyspark.taskcontext import TaskContext
 
 from treegauge.errors import UserError, listed
 from treegauge.inputs.classes import in_order
@@ -275,8 +276,10 @@ def _load(content: bytes) -> Any:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
+    """A task has one core, and no reader for warnings. The driver's limits and filters belong to the user's threads."""
     with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="ignore"))
-        with suppress(ImportError):
-            stack.enter_context(importlib.import_module("threadpoolctl").threadpool_limits(1))
+        if TaskContext.get() is not None:
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            with suppress(ImportError):
+                stack.enter_context(importlib.import_module("threadpoolctl").threadpool_limits(1))
         yield

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from treegauge.models.foreign.deferred import Deferred, asked_rows, store_answers
 from treegauge.models.foreign.mllib.pipeline import Pipeline
-from treegauge.session import arrow_batches
+from treegauge.session import tuned_scan
 from treegauge.tasks import each_partition, generate
 
 
@@ -22,6 +22,6 @@ def answered(spark: SparkSession, pipeline: Pipeline, widths: Sequence[int], mod
     values = (F.col(f"c{at}") for at in range(len(columns)))
     inputs = pipeline.gathered([[next(values) for _ in range(width)] for width in widths])
     answers = pipeline.answer(frame, inputs, [F.col("question"), F.col("place")]).drop("choice")
-    with arrow_batches(spark, 2 + len(model.classes or "0")):
+    with tuned_scan(spark, 2 + len(model.classes or "0")):
         stored = each_partition(answers, partial(store_answers, model.folder))
     return replace(model, answers={questions[at].name: name for part in stored for at, name in part})
