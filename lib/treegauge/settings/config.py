@@ -1,6 +1,5 @@
 """Options from a TOML file."""
 
-import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,27 +9,23 @@ from treegauge.errors import UserError
 from treegauge.redaction import redact
 from treegauge.settings.fields import as_label, as_list
 
-# Text copied from a web page has no-break spaces here, which TOML does not count as spaces.
-_BEFORE_A_VALUE = re.compile(r"(?m)^[-.\w \t\xa0]+=[ \t\xa0]*")
-
 
 def with_config(options: dict[str, Any]) -> dict[str, Any]:
-    """The options laid over those of the file that `config` names."""
+    """Merge the options with those in the `config` file. The given options win."""
     given = {name: value for name, value in options.items() if name != "config" and value is not None}
     if options.get("config") is None:
         return given
     stored = _read(str(options["config"]))
     for name in ("conf", "tag"):
         if name in stored and name in given:
-            given[name] = _laid_over(stored[name], given[name])
+            given[name] = _merged(stored[name], given[name])
     return stored | given
 
 
 def _read(path: str) -> dict[str, Any]:
     named = f"--config {redact(path)}"
     try:
-        text = Path(path).expanduser().read_text(encoding="utf-8-sig")
-        document = tomllib.loads(_BEFORE_A_VALUE.sub(lambda found: found[0].replace("\xa0", " "), text))
+        document = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UserError(f"Cannot open {named}: {error.strerror}. Give the path of a local TOML file.") from None
     except UnicodeDecodeError:
@@ -38,7 +33,7 @@ def _read(path: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f'{named} is not valid TOML: {error}. Write each line like response = "churned", '
-            "and put a path with backslashes in single quotes."
+            "with plain spaces and quotes, and put a path with backslashes in single quotes."
         ) from None
     stored: dict[str, Any] = {}
     for key, value in document.items():
@@ -55,7 +50,7 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
         yield from _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
-def _laid_over(stored: Any, given: Any) -> dict[str, Any] | list[str]:
+def _merged(stored: Any, given: Any) -> dict[str, Any] | list[str]:
     """One `--conf` or `--tag` replaces its own key, not the file's whole table."""
     if isinstance(stored, dict) and isinstance(given, dict):
         return stored | given
