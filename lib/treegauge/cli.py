@@ -20,7 +20,7 @@ from treegauge.settings.jobs import JOBS
 from treegauge.settings.reading import Reading
 from treegauge.settings.shared import Running
 from treegauge.version import __version__
-lazy from treegauge.exiting import end_process
+lazy from treegauge.exiting import leave_jvm
 lazy from treegauge.redrawing import redraw_report
 lazy from treegauge.run import run_job
 
@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         warnings.simplefilter("ignore")
     status = execute(sys.argv[1:] if arguments is None else arguments)
     if "treegauge.session" in sys.modules:
-        end_process(status, stop_tasks=status == FAILED)
+        leave_jvm(succeeded=status == DONE, stop_tasks=status == FAILED)
     # Python would spend half a second collecting what ends with the process anyway.
     gc.freeze()
     sys.exit(status)

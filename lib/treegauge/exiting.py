@@ -1,4 +1,4 @@
-"""How the command ends its own process."""
+"""What the command does about the JVM that it started, as it ends."""
 
 import os
 import sys
@@ -9,16 +9,15 @@ import psutil
 from treegauge import class_archive
 
 
-def end_process(status: int, stop_tasks: bool) -> None:
-    """End this process at once if the JVM is its child, which follows by itself. Python would take a second more."""
+def leave_jvm(succeeded: bool, stop_tasks: bool) -> None:
+    """The JVM ends by itself soon after this process. Tasks that may still be at work are stopped first."""
     if "PYSPARK_GATEWAY_PORT" in os.environ or not (children := psutil.Process().children(recursive=True)):
         return
-    class_archive.finish_recording(children[0], succeeded=status == 0)
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
-            stream.flush()
+    class_archive.finish_recording(children[0], succeeded)
     if stop_tasks:
         # PySpark's accumulator server prints a traceback when the JVM goes.
+        with suppress(OSError):
+            sys.stderr.flush()
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         for child in children:
             with suppress(psutil.Error):
@@ -26,4 +25,3 @@ def end_process(status: int, stop_tasks: bool) -> None:
         for child in psutil.wait_procs(children, timeout=3)[1]:
             with suppress(psutil.Error):
                 child.kill()
-    os._exit(status)
