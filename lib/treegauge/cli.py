@@ -159,13 +159,12 @@ def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
     else:
         parser.add_argument("output", metavar="OUT", help="the folder that a job's --output named")
     for name in settings.in_help_order():
-        title = (
-            "running"
-            if name in Running.model_fields
-            else "reading the input"
-            if name in Reading.model_fields
-            else "the job"
-        )
+        if name in Running.model_fields:
+            title = "running"
+        elif name in Reading.model_fields:
+            title = "reading the input"
+        else:
+            title = "the job"
         how: dict[str, Any] = {"action": "store_true", "default": None}
         if takes := settings.takes(name):
             how = {"metavar": takes.word} | ({"nargs": "+", "action": "extend"} if takes.several else {})

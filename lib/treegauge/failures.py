@@ -43,7 +43,7 @@ _MESSAGES = frozendict(
 
 
 def wording(given: Iterable[object], is_command: bool = False) -> Callable[[str], str]:
-    """How messages are put to this caller, whose own texts are among the values `given`."""
+    """A function that turns a message's options into Python keywords. It leaves the texts in `given` as they are."""
     values = [item for value in given for item in (value if isinstance(value, list | tuple) else [value])]
     texts = [os.fspath(value) for value in values if isinstance(value, str | os.PathLike)]
     return str if is_command else partial(as_keywords, given=texts)

@@ -53,7 +53,7 @@ class Sources:
         return cls(_paths(data), _paths(model))
 
     def behind(self, frame: DataFrame) -> list[str]:
-        """A table or a DataFrame names its files only to Spark."""
+        """The files behind a table or DataFrame, which only Spark knows. Inputs given as paths are known already."""
         return [] if self.inputs else locations(frame)
 
 

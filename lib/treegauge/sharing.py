@@ -13,7 +13,8 @@ from treegauge.tasks import fan_out
 
 # No run id can have this name.
 TRIES = "_tries~"
-# For the owner, the group, anyone. None but the owner may list the outer folder, so the inner one's name is a key.
+# Modes of the outer and inner folder for executors that run as the owner, as its group, and as anyone.
+# Only the owner may list the outer folder, so others need the inner one's random name to reach it.
 _MODES = ((0o700, 0o700), (0o710, 0o2770), (0o711, 0o777))
 
 

@@ -14,7 +14,7 @@ _SECONDS_FOR_AN_ANSWER = 3.0
 _SECONDS_BETWEEN_CANCELS = 0.5
 
 requested = Event()
-"""Whatever error follows is a stop: PySpark raises its own while it tidies."""
+"""Set by a stop signal. Any later error is reported as a stop, since PySpark raises its own while it tidies."""
 
 _cancel: Callable[[], None] | None = None
 
@@ -29,7 +29,7 @@ def listen() -> None:
 
 
 def on_stop(cancel: Callable[[], None]) -> None:
-    """PySpark waits for a running job before it lets an error through, and a server goes on without its client."""
+    """Say how a stop cancels the Spark jobs. Otherwise PySpark would wait for them, and a server would finish them."""
     global _cancel
     _cancel = cancel
 
@@ -102,7 +102,7 @@ class _Interrupt:
                 self._canceller.start()
                 self._reminder.start()
         modules = (caller.f_globals.get("__name__", "") for caller, _ in walk_stack(frame))
-        # While an error is on its way out, the session's settings are being put back.
+        # An error that is on its way out is running clean-up code, which must not be cut short.
         is_busy = sys.exception() is not None or any(name.startswith("py4j.") for name in modules)
         if not self._ended.is_set() and (not is_busy or time.monotonic() > self._deadline):
             self._is_raised = True

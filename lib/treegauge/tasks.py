@@ -214,7 +214,7 @@ def _wrapped(rows: pa.Table) -> Iterator[pa.RecordBatch]:
 
 
 def give_back_memory() -> None:
-    """Before work that fills a task: Arrow and malloc each keep hundreds of megabytes that earlier work has freed."""
+    """Call before work that needs much memory. Arrow and malloc each keep hundreds of megabytes that were freed."""
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()
 

@@ -81,7 +81,7 @@ def is_leased(folder: Place) -> bool:
 
 @contextmanager
 def lease(folder: Place, attempt: str) -> Iterator[None]:
-    """Be the only one in this block. Stores have no common lock, so each writes a marker and then looks for others."""
+    """A lock on the folder. Object stores have none, so each run writes a marker and then looks for others'."""
     marker = folder / f"{attempt}.lease"
     released = Event()
 

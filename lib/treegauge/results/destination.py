@@ -129,7 +129,7 @@ class Destination(ABC):
         return dict(sorted(files.items(), key=lambda item: self.is_mark(item[0])))
 
     def _clear_up(self) -> None:
-        """After the runs that died here, whatever their ids."""
+        """Settle the moves of runs that died in this output, whatever their ids, and delete what they left."""
         staging = self.attempts.parent
         if staging.is_local:
             names = {child.name for child in staging.children()}
@@ -147,7 +147,7 @@ class Destination(ABC):
                 folder.delete_if_empty()
 
     def _settle(self, folder: Place) -> None:
-        """Under the folder's lease, any move there is one that was cut short."""
+        """Settle the moves that were cut short. The caller holds the lease, so none is under way."""
         for attempt in _unsettled(folder):
             Move.left_in(self.output, attempt).settle()
 

@@ -45,7 +45,7 @@ class WorkFolder:
         return self._inner
 
     def finish(self) -> None:
-        """Once the run is stored, other attempts at it have no use for their folders. Its result still has."""
+        """Once the run is stored, remove the folders of other attempts at it. This one is marked, and stays."""
         with suppress(OSError):
             if self._outer is not None:
                 (self._outer / IN_USE).write_bytes(b"")
@@ -93,7 +93,7 @@ class Claim:
     """The folder is removed when nothing holds its claim any more."""
 
     def __init__(self, work: WorkFolder, needs: object = None) -> None:
-        """What it `needs`, such as another result's model, lasts as long."""
+        """`needs`, such as another result's model, is kept alive for as long as the claim."""
         self._needs = needs
         self._pin: weakref.finalize | None = None
         weakref.finalize(self, work.remove)
@@ -105,7 +105,7 @@ class Claim:
                 weakref.finalize(holder, id, self)
 
     def pin(self) -> None:
-        """For a DataFrame. Plans and views that are made from it live on in Spark, where Python cannot follow them."""
+        """Keep the folder until the process ends, since plans and views of a DataFrame outlive it in Spark."""
         self._pin = self._pin or weakref.finalize(self, id, self)
 
     def unpin(self) -> None:
