@@ -175,16 +175,3 @@ def spark_schema(schema: pa.Schema) -> StructType:
 def frame_from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
     """Spark would otherwise take a timestamp without a zone to be in the session's."""
     return spark.createDataFrame(table, spark_schema(table.schema))
-
-
-arrow_batches = wide_reading = tuned_scan
-
-
-@contextmanager
-def session_conf(spark: SparkSession, conf: dict[str, str]) -> Iterator[None]:
-    """For tests, which give their shared session other settings for a while."""
-    with ExitStack() as undo:
-        for key, value in conf.items():
-            undo.callback(spark.conf.set, key, str(spark.conf.get(key)))
-            spark.conf.set(key, value)
-        yield

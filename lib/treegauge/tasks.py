@@ -250,7 +250,3 @@ def shares(count: int, parts: int) -> list[range]:
 
 def _numbers(spark: SparkSession, count: int) -> DataFrame:
     return spark.range(0, count, 1, max(count, 1))
-
-
-def renamed(frame: DataFrame, names: list[str]) -> DataFrame:
-    return frame.toDF(*names)

@@ -15,8 +15,8 @@ from harness import CACHE
 from pyarrow import csv
 
 from treegauge.inputs.sources import open_source
-from treegauge.session import open_session
 from treegauge.settings.reading import Reading
+from treegauge.startup import open_session
 
 BOUND = 1.5
 

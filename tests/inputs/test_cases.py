@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.conftest import session_conf
 from treegauge.errors import UserError
 from treegauge.inputs import census
 from treegauge.inputs.cases import select_cases
@@ -9,7 +10,6 @@ from treegauge.inputs.columns import Columns
 from treegauge.inputs.sources import Source
 from treegauge.inputs.sql import sql_string
 from treegauge.progress import Progress
-from treegauge.session import session_conf
 from treegauge.settings.jobs import TreeSettings
 
 LABELS = {

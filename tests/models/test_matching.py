@@ -11,11 +11,11 @@ from numpy.testing import assert_array_equal
 from pyspark.sql import functions as F
 
 import treegauge
+from tests.conftest import session_conf
 from tests.models.made_up import figure, scored
 from treegauge.cli import execute
 from treegauge.errors import UserError
 from treegauge.inputs.levels import places_of
-from treegauge.session import session_conf
 
 pytestmark = pytest.mark.usefixtures("spark")
 

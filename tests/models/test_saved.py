@@ -17,12 +17,12 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import treegauge
+from tests.conftest import session_conf
 from tests.models.made_up import INPUTS, made_up, scored
 from treegauge.cli import execute
 from treegauge.errors import UserError
 from treegauge.models import saved
 from treegauge.models.manifest import digest
-from treegauge.session import session_conf
 
 pytestmark = pytest.mark.usefixtures("spark")
 

@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.models.model import Model
 from treegauge.storage import Place
+from treegauge.tasks import PythonStep
 lazy from treegauge.inputs.sources import Source
 lazy from treegauge.progress import Progress
 
@@ -33,5 +34,5 @@ class Outcome:
     rows_read: int
     rows_used: int
     model: Model | None = None
-    predictions: DataFrame | None = None
+    predictions: DataFrame | PythonStep | None = None
     """As users see them. They are written only under --save-predictions."""

@@ -1,5 +1,7 @@
 """The `score` job: a model's predictions for every row of a table."""
 
+from dataclasses import replace
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -8,11 +10,11 @@ from treegauge.analyses.predictions import answer_names, free_name
 from treegauge.analyses.scoring import has_nodes, predicted
 from treegauge.budget import Budget
 from treegauge.inputs.staging.roles import kept_columns
-from treegauge.tasks import renamed
 lazy from treegauge.analyses.job import Job, Outcome
 lazy from treegauge.inputs.columns import Columns
 lazy from treegauge.models.foreign.mllib.pipeline import Pipeline
 lazy from treegauge.settings.jobs import ScoreSettings
+lazy from treegauge.tasks import PythonStep
 
 
 def run_score(job: Job, settings: ScoreSettings) -> Outcome:
@@ -22,12 +24,13 @@ def run_score(job: Job, settings: ScoreSettings) -> Outcome:
     names = answer_names(model.classes, has_nodes(model))
     copied = [free_name(name, names) for name in kept]
     carried = [table.raw(name) for name in kept]
+    answers: DataFrame | PythonStep
     if isinstance(model, Pipeline):
-        answers = _transformed(model, table.frame, carried)
+        answers = _transformed(model, table.frame, carried).toDF(*copied, *names)
     else:
-        answers = predicted(model, table, carried, Budget(settings.task_memory))
+        answers = replace(predicted(model, table, carried, Budget(settings.task_memory)), names=[*copied, *names])
     # This job writes no `runs` row, so it gives no counts.
-    return Outcome({}, 0, 0, predictions=renamed(answers, [*copied, *names]))
+    return Outcome({}, 0, 0, predictions=answers)
 
 
 def _transformed(model: Pipeline, frame: DataFrame, carried: list[str]) -> DataFrame:

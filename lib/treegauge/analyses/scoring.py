@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
 from pyspark.sql.types import DoubleType, StringType, StructField, StructType
 
 from treegauge.analyses.predictions import answer_names, likeliest, store_predictions
@@ -17,7 +16,7 @@ from treegauge.models.ensemble import Ensemble
 from treegauge.models.foreign.estimator import Estimator, with_levels_of
 from treegauge.models.matching import input_sql
 from treegauge.models.model import Model
-from treegauge.tasks import gathered, mapped
+from treegauge.tasks import PythonStep, gathered
 lazy from treegauge.inputs.columns import Columns
 
 SCORED = "scored"
@@ -65,7 +64,7 @@ def every_row(rows: Rows) -> np.ndarray:
     return np.ones(len(rows.key), bool)
 
 
-def predicted(model: Model, table: Columns, carried: list[str], budget: Budget) -> DataFrame:
+def predicted(model: Model, table: Columns, carried: list[str], budget: Budget) -> PythonStep:
     """The carried columns, and then those of `answer_names`."""
     frame = table.frame.selectExpr(
         *(f"{sql} AS c{place}" for place, sql in enumerate(carried)), *input_sql(table, model.predictors)
@@ -83,7 +82,7 @@ def predicted(model: Model, table: Columns, carried: list[str], budget: Budget) 
             scored = pa.table([*block.columns[:count], *answers], schema.names)
             yield from scored.to_batches(max(_ANSWER_CELLS // len(schema), 1))
 
-    return mapped(frame, score, schema)
+    return PythonStep(frame, score, schema, width=count + len(model.predictors))
 
 
 def _answer_columns(model: Model, block: pa.Table, from_text: bool) -> list[pa.Array]:

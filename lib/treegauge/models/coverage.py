@@ -14,7 +14,7 @@ from treegauge.errors import UserError, listed
 from treegauge.inputs.levels import places_of
 from treegauge.inputs.predictors import Predictor, carried_predictors
 from treegauge.models.matching import predictor_sql
-from treegauge.session import wide_reading
+from treegauge.session import tuned_scan
 from treegauge.tasks import each_partition, gathered
 lazy from treegauge.inputs.columns import Columns
 
@@ -100,7 +100,7 @@ def coverage_of(table: Columns, predictors: Sequence[Predictor], codes: Sequence
         wanted = ", ".join(f"double('{number}')" for number in (math.nan, *codes))
         kept = f"if(arrays_overlap(x, array({wanted})) IS FALSE, NULL, x) AS x"
         frame = frame.selectExpr(*(kept if alias == "x" else alias for alias in carried))
-    with wide_reading(frame.sparkSession, len(watched)), table.running_users_sql():
+    with tuned_scan(frame.sparkSession, len(watched)), table.running_users_sql():
         parts = each_partition(frame, partial(_count, watched, codes, table.source.from_text))
     tallies = {predictor: _Tally() for predictor in watched}
     for _, part in parts:
