@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 
 from treegauge.analyses.measures.buckets import Buckets, Entries
 from treegauge.analyses.measures.parcels import Thresholds, pack, unpack
-from treegauge.session import arrow_batches, cores
+from treegauge.session import cores, tuned_scan
 from treegauge.tasks import each_partition, gathered, mapped
 
 # These count entries, and size the work without changing any result.
@@ -69,7 +69,7 @@ def sort_curves[Answer](
     # Each packing sends every bucket a parcel, so with many buckets it takes more rows.
     at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
     sent = mapped(data, lambda part: _send(gathered(part, rows=at_once), ranking, buckets), "bucket int, parcel binary")
-    with arrow_batches(data.sparkSession, len(data.columns)):
+    with tuned_scan(data.sparkSession, len(data.columns)):
         by_task = each_partition(sent.repartitionById(tasks, "bucket"), receive)
     answers = {bucket: answer for answers in by_task for bucket, answer in answers.items()}
     if not answers:
