@@ -20,8 +20,9 @@ from treegauge.settings.jobs import JOBS
 from treegauge.settings.reading import Reading
 from treegauge.settings.shared import Running
 from treegauge.version import __version__
-lazy from treegauge.api import redraw_report, run
-lazy from treegauge.session import end_process
+lazy from treegauge.exiting import leave_jvm
+lazy from treegauge.redrawing import redraw_report
+lazy from treegauge.run import run_job
 
 DONE, FAILED, MISTAKE, CHECK_HELD = 0, 1, 2, 3
 
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         warnings.simplefilter("ignore")
     status = execute(sys.argv[1:] if arguments is None else arguments)
     if "treegauge.session" in sys.modules:
-        end_process(status, stop_tasks=status == FAILED)
+        leave_jvm(succeeded=status == DONE, stop_tasks=status == FAILED)
     # Python would spend half a second collecting what ends with the process anyway.
     gc.freeze()
     sys.exit(status)
@@ -97,7 +98,7 @@ def _run(job: str, options: dict[str, Any]) -> None:
     settings = JOBS[job].checked({name: value for name, value in options.items() if name != "input"})
     failure = None
     try:
-        result = run(job, None, options, is_command=True)
+        result = run_job(job, None, options, is_command=True)
     except CheckFailed as error:
         result, failure = error.result, error
     with result:
@@ -158,13 +159,12 @@ def _add_options(parser: argparse.ArgumentParser, settings: type[Settings]) -> N
     else:
         parser.add_argument("output", metavar="OUT", help="the folder that a job's --output named")
     for name in settings.in_help_order():
-        title = (
-            "running"
-            if name in Running.model_fields
-            else "reading the input"
-            if name in Reading.model_fields
-            else "the job"
-        )
+        if name in Running.model_fields:
+            title = "running"
+        elif name in Reading.model_fields:
+            title = "reading the input"
+        else:
+            title = "the job"
         how: dict[str, Any] = {"action": "store_true", "default": None}
         if takes := settings.takes(name):
             how = {"metavar": takes.word} | ({"nargs": "+", "action": "extend"} if takes.several else {})
