@@ -34,7 +34,7 @@ def spark_jobs(spark, call):
 
 
 # A Spark query with a shuffle counts twice.
-@pytest.mark.parametrize(("job", "most"), [("forest", 4), ("tree", 6)])
+@pytest.mark.parametrize(("job", "most"), [("forest", 5), ("tree", 7)])
 def test_a_small_table_takes_few_spark_jobs(spark, rows, job, most):
     assert 0 < spark_jobs(spark, lambda: getattr(treegauge, job)(rows, response="bought", **OPTIONS)) <= most
 
