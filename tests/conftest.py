@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from treegauge.startup import open_session
+from treegauge.spark.startup import open_session
 
 
 @pytest.fixture(scope="session")

@@ -43,7 +43,7 @@ def test_a_failed_check_is_raised_after_writing(result, tmp_path):
 
 
 def test_a_failure_to_draw_loses_no_results(result, tmp_path, monkeypatch):
-    monkeypatch.setattr("treegauge.result.draw_page", lambda *_: 1 / 0)
+    monkeypatch.setattr("treegauge.run.result.draw_page", lambda *_: 1 / 0)
     with pytest.raises(treegauge.CheckFailed):
         result.write(tmp_path)
     [notes] = pd.read_parquet(tmp_path / "runs", partitioning=None).notes

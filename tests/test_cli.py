@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from treegauge import run
 from treegauge.cli import execute
+from treegauge.run import life as run
 
 GAIN = "gain rows.csv --output new/out --response y --score s"
 

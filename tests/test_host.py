@@ -9,8 +9,8 @@ import pytest
 
 import treegauge
 from tests.host import ROWS, process_state, session_state, three_calls_at_once_and_a_mistake
-from treegauge import tasks
-from treegauge.session import OWN_WORKERS
+from treegauge.spark import tasks
+from treegauge.spark.session import OWN_WORKERS
 
 
 def test_calls_from_threads_and_an_error_change_nothing(spark, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from treegauge import progress as module
 from treegauge.progress import Progress, duration
-from treegauge.session import task_counts
+from treegauge.spark.session import task_counts
 
 
 class Stream(io.StringIO):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import treegauge
-from treegauge.session import cores
+from treegauge.spark.session import cores
 
 
 def slow_rows(spark, started, gate):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from treegauge.output.reader import stored_run
 from treegauge.render.plots import plot
-from treegauge.results.reader import stored_run
-from treegauge.storage import locate
+from treegauge.spark.storage import locate
 
 OUT = locate(sys.argv[1] if len(sys.argv) > 1 else "out/demo")
 CHARTS = [

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from treegauge.errors import UserError
-from treegauge.failures import worded, wording
-from treegauge.redrawing import redraw_report
-from treegauge.result import Result, as_folder
-from treegauge.run import run_job
+from treegauge.run.failures import worded, wording
+from treegauge.run.life import run_job
+from treegauge.run.redrawing import redraw_report
+from treegauge.run.result import Result, as_folder
 from treegauge.settings.jobs import JOBS
 
 __all__ = ["Result", "forest", "gain", "importance", "report", "score", "tree"]

@@ -20,9 +20,9 @@ from treegauge.settings.jobs import JOBS
 from treegauge.settings.reading import Reading
 from treegauge.settings.shared import Running
 from treegauge.version import __version__
-lazy from treegauge.exiting import leave_jvm
-lazy from treegauge.redrawing import redraw_report
-lazy from treegauge.run import run_job
+lazy from treegauge.run.exiting import leave_jvm
+lazy from treegauge.run.life import run_job
+lazy from treegauge.run.redrawing import redraw_report
 
 DONE, FAILED, MISTAKE, CHECK_HELD = 0, 1, 2, 3
 
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     status = execute(sys.argv[1:] if arguments is None else arguments)
-    if "treegauge.session" in sys.modules:
+    if "treegauge.spark.session" in sys.modules:
         leave_jvm(succeeded=status == DONE, stop_tasks=status == FAILED)
     # Python would spend half a second collecting what ends with the process anyway.
     gc.freeze()

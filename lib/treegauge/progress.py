@@ -11,7 +11,7 @@ from rich import progress as bars
 from rich.console import Console
 lazy from pyspark.sql import SparkSession
 
-lazy from treegauge.session import task_counts
+lazy from treegauge.spark.session import task_counts
 
 CAUTION = "Caution: "
 SECONDS_BETWEEN_LOOKS = 0.5

@@ -14,9 +14,9 @@ import pyarrow as pa
 from harness import CACHE
 from pyarrow import csv
 
-from treegauge.inputs.sources import open_source
+from treegauge.data.sources import open_source
 from treegauge.settings.reading import Reading
-from treegauge.startup import open_session
+from treegauge.spark.startup import open_session
 
 BOUND = 1.5
 

@@ -21,7 +21,7 @@ PEER = [sys.executable, __file__, "--peer"]
 
 def session():
     """As treegauge sets it up, so that neither side gains from its settings."""
-    from treegauge.startup import open_session
+    from treegauge.spark.startup import open_session
 
     return open_session(None, None, {})
 

@@ -18,7 +18,7 @@ def fail_every_task_once():
     from pyspark import TaskContext
     from pyspark.sql.classic.dataframe import DataFrame
 
-    from treegauge import tasks
+    from treegauge.spark import tasks
 
     plain, tasks.LIGHT_STEPS = DataFrame.mapInArrow, 0
 
@@ -37,7 +37,7 @@ def fail_every_task_once():
 
 
 def die_while_moving():
-    from treegauge.storage import Place
+    from treegauge.spark.storage import Place
 
     plain, moved = Place.move_to, []
 
@@ -51,7 +51,7 @@ def die_while_moving():
 
 
 def copy_little():
-    from treegauge import storage
+    from treegauge.spark import storage
 
     storage.MOST_COPIED_BYTES = 4_000
 
@@ -60,7 +60,7 @@ def straggle():
     """While the results are written, a task's first attempt is so slow that Spark starts a copy, and both write."""
     from pyspark import TaskContext
 
-    from treegauge import tasks
+    from treegauge.spark import tasks
 
     plain, here = tasks.mapped, Path.cwd()
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from treegauge.results.schemas import SCHEMAS
+from treegauge.output.schemas import SCHEMAS
 
 from .support import DRIVE, ROOT, run
 

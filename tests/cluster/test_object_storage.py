@@ -23,9 +23,10 @@ SECRET = "dummy-secret-of-the-store"
 READER = """
 import json, sys
 from treegauge.errors import UserError
-from treegauge.inputs.formats import columnar, text
-from treegauge.inputs.sources import open_source
-from treegauge.startup import open_session
+from treegauge.data.formats import columnar
+from treegauge.data.formats import text
+from treegauge.data.sources import open_source
+from treegauge.spark.startup import open_session
 from treegauge.settings.reading import Reading
 
 spark = open_session("local[2]", None, {"spark.driver.memory": "1g"})

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.kernels import reference
-from treegauge.inputs.predictors import Predictor
+from treegauge.data.predictors import Predictor
 from treegauge.kernels.codes import encode, midway
 from treegauge.kernels.draws import Bags, donors, mix
 from treegauge.kernels.growth.grower import Grower

@@ -14,8 +14,8 @@ import treegauge
 from tests.conftest import session_conf
 from tests.models.made_up import figure, scored
 from treegauge.cli import execute
+from treegauge.data.levels import places_of
 from treegauge.errors import UserError
-from treegauge.inputs.levels import places_of
 
 pytestmark = pytest.mark.usefixtures("spark")
 

@@ -16,15 +16,15 @@ from xgboost.spark import SparkXGBClassifierModel
 
 import treegauge
 from tests.models.made_up import figure, importances, made_up, probabilities, scored
+from treegauge.data.columns import Columns
+from treegauge.data.predictors import carried_values
+from treegauge.data.sources import Source
 from treegauge.errors import UserError
-from treegauge.inputs.columns import Columns
-from treegauge.inputs.predictors import carried_values
-from treegauge.inputs.sources import Source
 from treegauge.models.foreign.mllib.trees import converted
 from treegauge.models.foreign.request import Request
 from treegauge.models.loading import open_model
 from treegauge.models.matching import input_sql
-from treegauge.storage import locate
+from treegauge.spark.storage import locate
 
 
 def frame_of(spark, table):
@@ -177,7 +177,7 @@ def test_a_saved_forest_converts_with_its_pipeline_or_on_a_vector(forest, folder
 def test_importance_is_the_same_by_our_walk_and_by_transform(forest, gappy, monkeypatch):
     options = {"response": "answer", "event": "sale", "id": "row", "dependence": 1, "repeats": 2, "quiet": True}
     walked = treegauge.importance(gappy, model=forest, **options)
-    monkeypatch.setattr("treegauge.analyses.importance.converted", lambda *_: None)
+    monkeypatch.setattr("treegauge.jobs.importance.converted", lambda *_: None)
     transformed = treegauge.importance(gappy, model=forest, **options)
     assert importances(walked).index[0] == "size"
     for name in ("importance", "dependence", "confusion"):

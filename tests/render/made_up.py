@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.metrics import roc_auc_score
 
-from treegauge.results.schemas import FORMAT_VERSION, result_table
+from treegauge.output.schemas import FORMAT_VERSION, result_table
 
 
 def run_tables(job, frames, *, run_id="r1", response="churn", day=0, settings=None, notes=(), **record):

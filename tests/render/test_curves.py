@@ -3,8 +3,8 @@ import pytest
 
 from treegauge.render.curves import load_curves
 from treegauge.render.run import Run
-from treegauge.session import frame_from_arrow
-from treegauge.storage import locate
+from treegauge.spark.session import frame_from_arrow
+from treegauge.spark.storage import locate
 
 from . import made_up
 

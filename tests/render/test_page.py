@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from treegauge.render.page import draw_page, notebook_html
-from treegauge.storage import locate
+from treegauge.spark.storage import locate
 
 from . import made_up
 from .made_up import joined, run_tables

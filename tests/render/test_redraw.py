@@ -1,9 +1,9 @@
 import pytest
 
 from treegauge.errors import UserError
+from treegauge.output.schemas import FORMAT_VERSION
 from treegauge.render.page import draw_page, redraw
-from treegauge.results.schemas import FORMAT_VERSION
-from treegauge.storage import Place, locate
+from treegauge.spark.storage import Place, locate
 
 from . import made_up
 

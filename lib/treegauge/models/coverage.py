@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treegauge.data.levels import places_of
+from treegauge.data.predictors import Predictor, carried_predictors
 from treegauge.errors import UserError, listed
-from treegauge.inputs.levels import places_of
-from treegauge.inputs.predictors import Predictor, carried_predictors
 from treegauge.models.matching import predictor_sql
-from treegauge.session import tuned_scan
-from treegauge.tasks import each_partition, gathered
-lazy from treegauge.inputs.columns import Columns
+from treegauge.spark.session import tuned_scan
+from treegauge.spark.tasks import each_partition, gathered
+lazy from treegauge.data.columns import Columns
 
 # In a smaller table, a predictor may well match nowhere by chance.
 _ENOUGH_ROWS = 100

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from treegauge.inputs.predictors import Predictor
+from treegauge.data.predictors import Predictor
 from treegauge.kernels.codes import encode
 from treegauge.kernels.draws import Bags
 from treegauge.kernels.flat import SUBSET, Tree
@@ -15,7 +15,7 @@ from treegauge.kernels.packing import Slots, lay_out, pack
 from treegauge.kernels.shares import spread_shares
 from treegauge.kernels.walk import Layer, new_layer, walk
 from treegauge.models.model import Model, Shuffle
-from treegauge.tasks import STEPS_PER_CELL
+from treegauge.spark.tasks import STEPS_PER_CELL
 
 # What Python spends on a tree, however few the rows.
 STEPS_PER_TREE = 2_000

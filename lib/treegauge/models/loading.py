@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from treegauge.data.formats.files import first_line
 from treegauge.errors import UserError
-from treegauge.inputs.formats.files import first_line
 from treegauge.models import saved
 from treegauge.models.foreign import estimator, lgbm, xgb
 from treegauge.models.foreign.mllib import pipeline, reading
 from treegauge.models.foreign.request import Request
 from treegauge.models.model import Model
-from treegauge.storage import Place, locate
+from treegauge.spark.storage import Place, locate
 
 type Opened = Model | pipeline.Pipeline
 

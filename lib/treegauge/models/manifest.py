@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from treegauge.data.predictors import Predictor
 from treegauge.errors import UserError
-from treegauge.inputs.predictors import Predictor
 from treegauge.settings import limits
 from treegauge.version import __version__
 

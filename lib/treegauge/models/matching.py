@@ -7,12 +7,12 @@ from difflib import get_close_matches
 
 from pyspark.sql import types
 
+from treegauge.data.classes import as_number, find_class
+from treegauge.data.formats.cells.spelling import missing_words
+from treegauge.data.predictors import Predictor, carried_predictors
+from treegauge.data.sql import label_sql, number_sql
 from treegauge.errors import UserError, listed, suggestion
-from treegauge.inputs.classes import as_number, find_class
-from treegauge.inputs.formats.cells.spelling import missing_words
-from treegauge.inputs.predictors import Predictor, carried_predictors
-from treegauge.inputs.sql import label_sql, number_sql
-lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.data.columns import Columns
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.reading import Reading
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treegauge.inputs.predictors import Predictor
+from treegauge.data.predictors import Predictor
 
 
 class Shuffle(NamedTuple):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from pyspark.sql import types
 
-from treegauge.inputs.sql import kind_of, label_sql, number_sql, sql_name, sql_string
+from treegauge.data.sql import kind_of, label_sql, number_sql, sql_name, sql_string
 from treegauge.kernels.flat import MISSING_LEFT, REVERSED, SUBSET, Tree
 from treegauge.models.ensemble import Ensemble
 

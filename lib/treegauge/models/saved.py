@@ -10,17 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
+from treegauge.data.staging.scratch import fresh_name
 from treegauge.errors import UserError
-from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.kernels.flat import Tree
 from treegauge.models.ensemble import Ensemble, InMemory, Part
 from treegauge.models.manifest import FILE, Damaged, Manifest, Stamp, require
 from treegauge.models.model import Model
 from treegauge.models.scratch_trees import ScratchTrees
 from treegauge.models.tree_files import Shape, read_trees, write_trees
-from treegauge.sharing import tries
-from treegauge.storage import Place, for_each
-from treegauge.tasks import fan_out, gathered
+from treegauge.spark.sharing import tries
+from treegauge.spark.storage import Place, for_each
+from treegauge.spark.tasks import fan_out, gathered
 
 # Up to this many bytes of Parquet, the trees are read on the driver and travel with the tasks.
 _SMALL_BYTES = 4 << 20

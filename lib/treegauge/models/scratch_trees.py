@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from treegauge.inputs.staging.scratch import fresh_name
+from treegauge.data.staging.scratch import fresh_name
 from treegauge.kernels.flat import Tree
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 _TYPES = Tree(np.uint32, np.float64, np.uint16, np.uint32, np.uint8, np.uint32, np.uint32, np.float64)  # type: ignore[arg-type]
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from treegauge.kernels.flat import MISSING_LEFT, REVERSED, SUBSET, Tree
 from treegauge.kernels.shares import packed_shares, spread_shares
 from treegauge.models.manifest import Damaged, require
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 _FLAGS = frozendict({"missing_left": MISSING_LEFT, "on_levels": SUBSET, "reversed": REVERSED})
 _NUMBERS = ("tree", "split", "left_child", "predictor", "cut", "surrogate")

@@ -3,6 +3,7 @@
 from itertools import takewhile
 from typing import NamedTuple
 
+from treegauge.output.verdicts import stands_out
 from treegauge.render.run import Row, Run, in_headline_order
 from treegauge.render.wording import (
     JOB_TITLES,
@@ -15,7 +16,6 @@ from treegauge.render.wording import (
     percent,
     share,
 )
-from treegauge.results.verdicts import stands_out
 
 _HEADLINE = ("auc", "top_decile_lift", "ks", "r2", "rmse", "mad", "misclassification_rate", "relative_cost", "leaves")
 

@@ -5,15 +5,15 @@ from datetime import datetime
 
 import pyarrow.compute as pc
 
+from treegauge.output.reader import finished_runs, read_across_runs
+from treegauge.output.schemas import FORMAT_VERSION
 from treegauge.render.charts.chart import Chart
 from treegauge.render.charts.shapes import Line, Point, line_chart, metric_axis, time_axis
 from treegauge.render.findings import event_name, headlines
 from treegauge.render.run import Figures, Run, figures_of, in_headline_order, look_up
-from treegauge.render.sheets import Sheet
+from treegauge.render.tables import Sheet
 from treegauge.render.wording import METRIC_TERMS, VALIDATION_TERMS, label, left_out, metric_value, moment
-from treegauge.results.reader import finished_runs, read_across_runs
-from treegauge.results.schemas import FORMAT_VERSION
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 MOST_RUNS = 60
 _MOST_ROWS = 12

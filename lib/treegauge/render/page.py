@@ -8,12 +8,12 @@ from importlib.resources import files
 
 import jinja2
 
+from treegauge.output.reader import files_folder, stored_run
 from treegauge.render import findings
 from treegauge.render.run import Run, Tables
 from treegauge.render.sections import sections
 from treegauge.render.wording import label, left_out, moment
-from treegauge.results.reader import files_folder, stored_run
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 MOST_NOTES = 40
 

@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treegauge.output.reader import read_folder
+from treegauge.output.schemas import SCHEMAS, VALIDATIONS
+from treegauge.output.verdicts import NO_SKILL
 from treegauge.progress import CAUTION
 from treegauge.render.wording import natural_order
-from treegauge.results.reader import read_folder
-from treegauge.results.schemas import SCHEMAS, VALIDATIONS
-from treegauge.results.verdicts import NO_SKILL
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 type Row = dict[str, Any]
 # By name: an Arrow table, a Spark DataFrame, or the Place of a folder of Parquet files.

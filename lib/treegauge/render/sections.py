@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from treegauge.progress import duration
-from treegauge.render import findings, sheets
+from treegauge.render import findings
+from treegauge.render import tables as sheets
 from treegauge.render.charts import accuracy, predictors, ranking
 from treegauge.render.charts.chart import Chart
 from treegauge.render.charts.diagram import diagram
@@ -14,9 +15,9 @@ from treegauge.render.history import History
 from treegauge.render.outline import Outline
 from treegauge.render.run import Run, in_headline_order
 from treegauge.render.segments import choose_segments
-from treegauge.render.sheets import Sheet
+from treegauge.render.tables import Sheet
 from treegauge.render.wording import label, left_out, moment
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 MOST_CLASSES_CHARTED = 8
 MOST_ROWS = 100

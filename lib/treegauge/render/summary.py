@@ -8,7 +8,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from treegauge.progress import CAUTION
-from treegauge.render import findings, sheets
+from treegauge.render import findings
+from treegauge.render import tables as sheets
 from treegauge.render.curves import load_curves
 from treegauge.render.outline import Outline
 from treegauge.render.run import Run, Tables

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from treegauge.settings import limits
+from treegauge.settings.costs import Costs, Priors
 from treegauge.settings.fields import Column, Columns, Label, Settings, Takes, option, pairs
 from treegauge.settings.reading import Reading
 from treegauge.settings.shared import Analysis, Growing, Permuting, Predicting, RunId, Running, Splitting
-from treegauge.settings.stakes import Costs, Priors
 
 
 def _count_or_fraction(value: Any) -> int | float:

@@ -19,7 +19,7 @@ from treegauge.kernels.growth.state import (
     new_cells,
     new_totals,
 )
-from treegauge.kernels.growth.surrogates import Standins
+from treegauge.kernels.growth.surrogates import Surrogates
 
 _NO_GUIDE = np.empty(0, GUIDE)
 _NEAR_CODES = 250_000
@@ -108,16 +108,16 @@ class Grower:
             if self._totals is not None:
                 self._totals = self._totals._replace(mixtures=np.empty(4 * len(self._totals.mixtures)))
 
-    def _standins(self, tally: int, most: int) -> Standins | None:
+    def _standins(self, tally: int, most: int) -> Surrogates | None:
         """Given even to a growth that needs none, so that one compiled grower serves a whole job."""
         if not self.rules.surrogates:
             return None
         width, rows = self.table.codes.shape
         splits = np.empty(1 + min(most, width) * min(rows, tally // self.rules.min_leaf), SPLIT)
         column = np.empty(max(rows, _NEAR_CODES), np.uint16)
-        return Standins(splits, np.zeros(width, SPLIT), np.empty(rows, np.uint32), np.empty((rows, 2)), column)
+        return Surrogates(splits, np.zeros(width, SPLIT), np.empty(rows, np.uint32), np.empty((rows, 2)), column)
 
-    def _collect(self, standins: Standins | None, size: int, surrogates: int, words: int, mixed: int) -> Grown:
+    def _collect(self, standins: Surrogates | None, size: int, surrogates: int, words: int, mixed: int) -> Grown:
         nodes = self._space.splits[:size]
         others = nodes[:0] if standins is None else standins.splits[1:surrogates]
 

@@ -11,7 +11,7 @@ from treegauge.kernels.flat import MISSING_LEFT, SUBSET
 from treegauge.kernels.growth.nodes import copy_near, describe, mark_sides, partition, write_mixture
 from treegauge.kernels.growth.search import search
 from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Flat, Node, Rules, Totals
-from treegauge.kernels.growth.surrogates import Standins, find_surrogates, surrogate_side
+from treegauge.kernels.growth.surrogates import Surrogates, find_surrogates, surrogate_side
 from treegauge.kernels.routing import LEFT, RIGHT, UNPLACED
 
 
@@ -44,7 +44,7 @@ def grow_nodes(
     space: Space,
     cells: Cells,
     totals: Totals | None,
-    standins: Standins | None,
+    standins: Surrogates | None,
 ) -> tuple[int, int, int, int]:
     """Returns how many nodes, surrogates, subset words and mixture numbers it wrote; no nodes if room ran out."""
     pending, order, subsets, width = space.pending, space.order, space.subsets, len(space.order)

@@ -14,7 +14,7 @@ from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Flat, No
 from treegauge.kernels.routing import LEFT, UNPLACED, side_of
 
 
-class Standins(NamedTuple):
+class Surrogates(NamedTuple):
     splits: np.ndarray
     """The tree's surrogates, from place 1. A surrogate's `value` is the weight on which it agrees."""
     candidates: np.ndarray
@@ -31,7 +31,7 @@ def find_surrogates(
     split: Any,
     rules: Rules,
     cells: Cells,
-    standins: Standins,
+    standins: Surrogates,
     first: int,
     subsets: np.ndarray,
     used: int,

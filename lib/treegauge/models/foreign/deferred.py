@@ -9,11 +9,11 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
+from treegauge.data.predictors import Predictor
+from treegauge.data.staging.scratch import fresh_name
 from treegauge.errors import UserError
-from treegauge.inputs.predictors import Predictor
-from treegauge.inputs.staging.scratch import fresh_name
 from treegauge.models.model import Model, Shuffle, shuffled
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 _BATCH_CELLS = 500_000
 _DISORDER = "The MLlib pipeline drops or reorders rows, so they cannot be judged. Fit it with handleInvalid='keep'."

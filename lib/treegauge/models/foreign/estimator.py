@@ -15,9 +15,9 @@ import pyarrow as pa
 from pyspark import cloudpickle
 from pyspark.taskcontext import TaskContext
 
+from treegauge.data.classes import in_order
+from treegauge.data.predictors import Predictor, carried_values
 from treegauge.errors import UserError, listed
-from treegauge.inputs.classes import in_order
-from treegauge.inputs.predictors import Predictor, carried_values
 from treegauge.models.foreign import lgbm
 from treegauge.models.foreign.fitted import fitted_columns, is_named_by_lightgbm
 from treegauge.models.foreign.handing import Handed, table_categories

@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import types
 
+from treegauge.data.classes import as_number
+from treegauge.data.levels import places_of
+from treegauge.data.predictors import Predictor
 from treegauge.errors import UserError
-from treegauge.inputs.classes import as_number
-from treegauge.inputs.levels import places_of
-from treegauge.inputs.predictors import Predictor
 from treegauge.models.foreign.fitted import Fitted
 from treegauge.settings import limits
-lazy from treegauge.inputs.columns import Columns
+lazy from treegauge.data.columns import Columns
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from treegauge.data.predictors import Predictor
 from treegauge.errors import UserError
-from treegauge.inputs.predictors import Predictor
 from treegauge.models.foreign.request import NOT_FITTED, Request
 from treegauge.models.foreign.shipped import Shipped, library
 from treegauge.models.model import Model

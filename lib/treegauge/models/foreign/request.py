@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from treegauge.data.columns import Columns
+from treegauge.data.predictors import Kind, Predictor
 from treegauge.errors import UserError, listed
-from treegauge.inputs.columns import Columns
-from treegauge.inputs.predictors import Kind, Predictor
 from treegauge.models.matching import misread, needed_columns
 from treegauge.settings import limits
 from treegauge.settings.fields import as_label

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from treegauge.errors import UserError
-from treegauge.session import is_own_worker
+from treegauge.spark.session import is_own_worker
 
 # A Python worker outlives its tasks. One of our own keeps the model that it used last.
 _resident: dict[bytes, Any] = {}

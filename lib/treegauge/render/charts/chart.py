@@ -11,7 +11,7 @@ import vl_convert
 
 from treegauge.errors import UserError
 from treegauge.redaction import redact
-from treegauge.storage import locate
+from treegauge.spark.storage import locate
 
 Spec = dict[str, Any]
 

@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 
 from treegauge.models.foreign.deferred import Deferred, asked_rows, store_answers
 from treegauge.models.foreign.mllib.pipeline import Pipeline
-from treegauge.session import tuned_scan
-from treegauge.tasks import each_partition, generate
+from treegauge.spark.session import tuned_scan
+from treegauge.spark.tasks import each_partition, generate
 
 
 def answered(spark: SparkSession, pipeline: Pipeline, widths: Sequence[int], model: Deferred) -> Deferred:

@@ -12,14 +12,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StringType
 
+from treegauge.data.formats.files import first_line
+from treegauge.data.predictors import Predictor
+from treegauge.data.sql import kind_of, missing_sql, quoted, sql_string
 from treegauge.errors import UserError
-from treegauge.inputs.formats.files import first_line
-from treegauge.inputs.predictors import Predictor
-from treegauge.inputs.sql import kind_of, missing_sql, quoted, sql_string
 from treegauge.models.foreign.mllib import stages as staged
 from treegauge.models.foreign.request import Request
-from treegauge.storage import Place
-lazy from treegauge.inputs.columns import Columns
+from treegauge.spark.storage import Place
+lazy from treegauge.data.columns import Columns
 lazy from treegauge.progress import Progress
 
 

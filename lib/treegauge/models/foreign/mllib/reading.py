@@ -5,9 +5,9 @@ import json
 import re
 from typing import Any
 
+from treegauge.data.formats.files import first_line
 from treegauge.errors import UserError
-from treegauge.inputs.formats.files import first_line
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 # Spark imports whatever class the metadata names, in Python and in the JVM.
 _SPARKS_OWN = re.compile(

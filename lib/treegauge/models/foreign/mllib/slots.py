@@ -6,8 +6,8 @@ import numpy as np
 from pyspark.ml.feature import OneHotEncoderModel, StringIndexerModel, VectorAssembler
 from pyspark.sql.types import DoubleType, FloatType, NumericType
 
-from treegauge.inputs.predictors import Predictor
-from treegauge.inputs.sql import kind_of
+from treegauge.data.predictors import Predictor
+from treegauge.data.sql import kind_of
 from treegauge.models.foreign.mllib import stages as staged
 from treegauge.models.foreign.mllib.pipeline import Pipeline
 

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from treegauge.inputs.predictors import Predictor
+from treegauge.data.predictors import Predictor
 from treegauge.kernels.flat import MISSING_LEFT, SUBSET, Tree
 from treegauge.models.ensemble import Ensemble, InMemory, with_thresholds
 from treegauge.models.foreign.mllib.pipeline import Pipeline
 from treegauge.models.foreign.mllib.slots import Slot, Unsupported, slots_of
 from treegauge.models.model import Model, Shuffle
 from treegauge.models.tree_files import subset_pool
-from treegauge.storage import Place
+from treegauge.spark.storage import Place
 
 _TREE_MODELS = re.compile(r"pyspark\.ml\.\w+\.(DecisionTree|RandomForest|GBT)(Classification|Regression)Model")
 

@@ -1,1 +1,0 @@
-"""One module per job: a source in, result tables out."""

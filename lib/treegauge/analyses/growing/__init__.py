@@ -1,1 +1,0 @@
-"""Trees grown by Spark tasks, for forests and CART."""

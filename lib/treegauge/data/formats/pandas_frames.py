@@ -1,0 +1,65 @@
+"""A pandas DataFrame, of any ordinary dtype."""
+
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from treegauge.data.formats.cells.inference import infer_types
+from treegauge.data.formats.cells.profile import Profile
+from treegauge.data.formats.cells.spelling import cell_text
+from treegauge.data.formats.header import distinct_names
+from treegauge.data.formats.text_tables import Opened
+from treegauge.data.formats.to_spark import for_spark, frame_of
+from treegauge.errors import UserError
+lazy from treegauge.settings.reading import Reading
+
+
+def open_pandas(spark: SparkSession, data: pd.DataFrame, reading: Reading) -> Opened:
+    """A named index becomes a column. A column of mixed objects is typed as a workbook's would be."""
+    levels = [at for at, name in enumerate(data.index.names) if name is not None and name not in data.columns]
+    named = [(data.index.names[at], data.index.get_level_values(at)) for at in levels] + list(data.items())
+    if not named:
+        raise UserError("The pandas DataFrame has no columns.")
+    names = distinct_names([_name(name) for name, _ in named], "The pandas DataFrame", reading)
+    columns = {name: _as_arrow(values) for name, (_, values) in zip(names, named, strict=True)}
+    mixed = pa.table(
+        {
+            name: pa.array([cell_text(value, reading) for value in values], pa.string())
+            for name, (_, values) in zip(names, named, strict=True)
+            if columns[name] is None
+        }
+    )
+    reading = reading.model_copy(update={"exact_labels": True})
+    profile = Profile()
+    profile.add(mixed, reading)
+    plan = infer_types(profile, reading, other_names=names)
+    columns |= dict(zip(plan.schema.names, plan.convert(mixed).columns, strict=True))
+    return Opened(frame_of(spark, pa.table(columns)), plan.notes, plan.faults)
+
+
+def _name(label: Any) -> str:
+    return "_".join(str(part) for part in label if part != "") if isinstance(label, tuple) else str(label)
+
+
+def _as_arrow(values: Any) -> Any:
+    """None where the values have no type in common."""
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = values.astype(object).infer_objects() if isinstance(values, pd.Index) else values.sparse.to_dense()
+    kind = values.dtype.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
+    if isinstance(kind, pd.IntervalDtype | pd.PeriodDtype):
+        coded = pd.Categorical(values)
+        return pa.array(map(str, coded.categories), pa.string()).take(pa.array(coded.codes, mask=coded.codes < 0))
+    # Arrow would take True for 1.0, and cut the time off a datetime that follows a date.
+    if kind == "object" and len({_family(kind) for kind in set(map(type, values.dropna()))}) > 1:
+        return None
+    try:
+        column = pa.array(values, from_pandas=True)
+        return None if values.dtype == "object" and isinstance(column.type, pa.BaseExtensionType) else for_spark(column)
+    except pa.ArrowException, OverflowError, TypeError:
+        return None
+
+
+def _family(kind: type) -> object:
+    return float if kind is int else kind

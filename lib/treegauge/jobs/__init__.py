@@ -1,0 +1,1 @@
+"""One module for each job, which reads as the steps of its method."""

@@ -1,0 +1,82 @@
+"""The `forest` job."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from treegauge.data.predictions import shown_predictions, stored_predictions
+from treegauge.data.predictors import Predictor
+from treegauge.data.staging.binning import StoredEdges, encode_blocks
+from treegauge.kernels.growth.grower import Grown
+from treegauge.metrics.accuracy import concatenate, judge, model_figure
+from treegauge.metrics.cautions import give_cautions
+from treegauge.metrics.dependence import leading, partial_dependence
+from treegauge.metrics.groups import all_groups, named_groups
+from treegauge.metrics.losses import Loss
+from treegauge.metrics.permutation import Trial, permutation_importance
+from treegauge.models.ensemble import Ensemble
+from treegauge.models.scratch_trees import ScratchTrees
+from treegauge.spark.budget import Budget
+from treegauge.spark.storage import Place
+from treegauge.trees.forest.out_of_bag import predict_own_rows
+from treegauge.trees.forest.plan import plan_forest
+from treegauge.trees.growing import grow_trees
+lazy from treegauge.data.cases import Cases
+lazy from treegauge.jobs.job import Job, Outcome
+lazy from treegauge.jobs.preparing import prepare
+lazy from treegauge.settings.jobs import ForestSettings
+
+
+def run_forest(job: Job, settings: ForestSettings) -> Outcome:
+    spark, progress, budget = job.spark, job.progress, Budget(settings.task_memory)
+
+    # Read.
+    _, cases, blocks, kept, response = prepare(job, settings, partial(_check, settings))
+    groups = all_groups(spark, progress, blocks, settings)
+
+    # Encode.
+    with progress.stage("Encoding the predictors"):
+        coded, bins = encode_blocks(spark, budget, blocks.drawing(settings.test_fraction), settings.max_bins)
+    blocks, classes = coded.blocks, cases.classes or None
+
+    # Grow.
+    plan, bags = plan_forest(spark, budget, progress, coded, settings)
+    with progress.stage(f"Growing {settings.trees:,} trees"):
+        parts = grow_trees(spark, budget, plan, range(settings.trees), partial(_store, blocks.folder))
+    output: Any = "mean" if not classes else "vote" if settings.votes else "shares"
+    model = Ensemble(blocks.predictors, classes, StoredEdges(bins), output, parts)
+
+    # Predict, and judge.
+    with progress.stage("Predicting"):
+        predictions = predict_own_rows(spark, budget, progress, blocks, model, bags)
+    stored = partial(stored_predictions, spark, blocks, predictions.files)
+    with progress.stage("Judging the predictions"):
+        judged = judge(job.work, stored(), cases, settings, predictions.validations)
+    tables = concatenate(
+        judged,
+        {"metrics": model_figure("min_split", plan.rules.min_split, predictions.validations)},
+        {"forest_curve": predictions.forest_curve},
+    )
+
+    # Permute.
+    trial = Trial(blocks, predictions.subjects, groups, _loss(settings, cases), settings.repeats, settings.seed)
+    tables["importance"] = importance = permutation_importance(spark, budget, progress, trial, settings.importance_rows)
+    places = leading(importance, blocks, settings.dependence)
+    tables["dependence"] = partial_dependence(spark, budget, progress, blocks, model, places, cases.events)
+
+    give_cautions(spark, progress, blocks, cases, tables, trial.loss.name)
+    shown = shown_predictions(stored(with_kept=True), cases.classes, kept, response)
+    return Outcome(tables, cases.rows_read, cases.rows_used, model, shown)
+
+
+def _check(settings: ForestSettings, cases: Cases, predictors: Sequence[Predictor]) -> None:
+    named_groups(settings, predictors)
+    _loss(settings, cases)
+
+
+def _loss(settings: ForestSettings, cases: Cases) -> Loss:
+    return Loss.of(settings.loss or ("margin" if settings.votes and cases.classes else None), cases)
+
+
+def _store(folder: Place, trees: Iterator[tuple[int, Grown]]) -> ScratchTrees:
+    return ScratchTrees.write(folder, (grown.tree for _, grown in trees))

@@ -1,0 +1,35 @@
+"""What an analysis is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame, SparkSession
+
+from treegauge.models.model import Model
+from treegauge.output.schemas import Tables
+from treegauge.spark.storage import Place
+from treegauge.spark.tasks import PythonStep
+lazy from treegauge.data.sources import Source
+lazy from treegauge.progress import Progress
+
+
+class Job:
+    """Not a dataclass, which would make every worker import what its fields name."""
+
+    def __init__(
+        self, spark: SparkSession, source: Source, progress: Progress, work: Callable[[], Place], data: object = None
+    ) -> None:
+        """`work` gives the run's scratch folder, which executors can reach, and which lasts as long as the result."""
+        self.spark, self.source, self.progress, self.work = spark, source, progress, work
+        self.data = data
+        """The input as it was given."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tables: Tables
+    rows_read: int
+    rows_used: int
+    model: Model | None = None
+    predictions: DataFrame | PythonStep | None = None
+    """As users see them. They are written only under --save-predictions."""

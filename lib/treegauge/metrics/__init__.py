@@ -1,0 +1,1 @@
+"""Curves, accuracy, importance and cautions, from predictions."""

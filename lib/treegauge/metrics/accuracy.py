@@ -1,0 +1,68 @@
+"""Judges a model's predictions. A tree's own nodes are judged by `nodes.node_tables`."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+lazy import pandas as pd
+
+from treegauge.data.sql import sql_string
+from treegauge.metrics.mistakes import ClassCosts
+from treegauge.metrics.regression import regression_tables
+from treegauge.metrics.scores import score_tables
+from treegauge.output.schemas import Tables, result_table
+from treegauge.spark.session import frame_from_arrow
+from treegauge.spark.storage import Place
+lazy from treegauge.data.cases import Cases
+lazy from treegauge.settings.shared import Analysis
+
+
+def judge(
+    work: Callable[[], Place],
+    predictions: DataFrame,
+    cases: Cases,
+    settings: Analysis,
+    validations: Sequence[str] | None = None,
+    *,
+    class_costs: ClassCosts | None = None,
+) -> Tables:
+    """`metrics`, with `residuals` for regression, or `gain`, `gain_quantiles` and `confusion` for classes.
+
+    `predictions` is scanned once if small, else twice. It has `validation` (a string), and `response`, the segments and
+    any `weight` as in `Cases.frame`. For regression it has `prediction`. For classes it has `probability_0`... in the
+    order of `cases.classes`, `predicted` (a place there) and perhaps `node`. Rows with a null or NaN prediction are
+    left out. Naming the `validations` to judge saves a Spark job. `class_costs` add `relative_cost`.
+    """
+    if validations is None:
+        validations = sorted(row.validation for row in predictions.select("validation").distinct().collect())
+    scores = {event: f"probability_{cases.classes.index(event)}" for event in cases.events}
+    place = " ".join(f"WHEN {sql_string(validation)} THEN {place}" for place, validation in enumerate(validations))
+    frame = predictions.selectExpr(
+        *(name for name in predictions.columns if name != "validation"), f"CASE validation {place} END AS validation"
+    ).where(f"validation IS NOT NULL AND nanvl({next(iter(scores.values()), 'prediction')}, NULL) IS NOT NULL")
+    if cases.task == "regression":
+        return regression_tables(frame, cases, validations)
+    return score_tables(work, frame, cases, settings, validations=validations, scores=scores, class_costs=class_costs)
+
+
+def model_figure(metric: str, estimate: float, validations: Sequence[str]) -> pa.Table:
+    """Rows of `metrics` for a figure of the model itself, which is the same under every validation."""
+    return result_table("metrics", pd.DataFrame({"validation": validations, "metric": metric, "estimate": estimate}))
+
+
+def concatenate(*parts: Tables) -> Tables:
+    """Every table that any part has, with the rows of all the parts."""
+    return {
+        name: _stacked([part[name] for part in parts if name in part])
+        for name in dict.fromkeys(name for part in parts for name in part)
+    }
+
+
+def _stacked(tables: list[pa.Table | DataFrame]) -> pa.Table | DataFrame:
+    held = [table for table in tables if isinstance(table, pa.Table)]
+    frames = [table for table in tables if not isinstance(table, pa.Table)]
+    if not frames:
+        return pa.concat_tables(held)
+    frames += [frame_from_arrow(frames[0].sparkSession, table) for table in held]
+    return reduce(lambda first, second: first.unionByName(second), frames)

@@ -1,0 +1,198 @@
+"""Permutation importance of any model. Tasks are runs of rows × sets of predictors, and each returns a few sums."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import SparkSession
+lazy import pandas as pd
+
+from treegauge.data.staging.blocks import Blocks, Rows
+from treegauge.data.staging.sampling import Run, Sample, read_runs
+from treegauge.kernels.draws import donors
+from treegauge.metrics.losses import Loss
+from treegauge.metrics.moments import Moments
+from treegauge.models.model import Model, Shuffle
+from treegauge.output.schemas import result_table
+from treegauge.spark.budget import SHUFFLED_CELLS, SHUFFLED_ROWS, Budget
+from treegauge.spark.tasks import fan_out, shares, task_count
+lazy from treegauge.progress import Progress
+
+# Below this many values, a second task costs more than it saves.
+_WORTH_A_TASK = 100_000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model, and the rows that it is judged on."""
+
+    validation: str
+    counts: np.ndarray
+    """Blocks × classes: how many of those rows there are."""
+    weights: np.ndarray
+    """Their weight in each class."""
+    choose: Callable[[Rows], np.ndarray]
+    model: Model
+    narrowed: Callable[[Any, Rows], Model] = lambda model, _: model
+    """The model as some of those rows meet it."""
+    on_codes: bool = False
+
+
+class Share(NamedTuple):
+    """One task's work."""
+
+    subject: int
+    runs: list[Run]
+    """Values are shuffled within a run."""
+    factors: np.ndarray
+    sets: range
+
+
+class _Sums(NamedTuple):
+    """Of one run. The driver adds them in the runs' order, however they were dealt to tasks."""
+
+    response: Moments
+    by_stratum: np.ndarray
+    """(Rows, Σ w, Σ w²) × strata."""
+    rises: np.ndarray
+    """For each set, the rise in loss times the weight."""
+    by_set: np.ndarray
+    """Sets × (Σ w·d, Σ w²·d, Σ w²·d²) × strata, for the rise d in each row's term."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    blocks: Blocks
+    subjects: Sequence[Subject]
+    groups: dict[str, list[int]]
+    loss: Loss
+    repeats: int
+    seed: int
+
+    @property
+    def sets(self) -> list[tuple[str, list[int]]]:
+        singles = [(predictor.name, [place]) for place, predictor in enumerate(self.blocks.predictors)]
+        return [*singles, *self.groups.items()]
+
+    @property
+    def steps(self) -> float:
+        rows, per_row = self.blocks.row_count, len(self.sets) * max(len(self.blocks.classes), 1)
+        return self.repeats * sum(2 * subject.model.steps(rows) + rows * per_row for subject in self.subjects)
+
+    def shares(self, spark: SparkSession, budget: Budget, most_rows: int) -> list[Share]:
+        sets, found = len(self.sets), []
+        together = min(SHUFFLED_ROWS, SHUFFLED_CELLS // len(self.blocks.predictors))
+        cell_bytes = 8 * max(len(self.blocks.classes), 1) + 20
+        for number, subject in enumerate(self.subjects):
+            sample = Sample.of(subject.counts, most_rows)
+            runs, cells = sample.runs(together), int(sample.taken.sum()) * sets
+            worthwhile = cells * self.repeats // _WORTH_A_TASK + 1
+            tasks = min(task_count(spark, cells * cell_bytes, budget.walking_bytes), worthwhile)
+            for some in shares(len(runs), tasks):
+                own = runs[some.start : some.stop]
+                found += [Share(number, own, sample.factors, part) for part in shares(sets, -(-tasks // len(runs)))]
+        return found
+
+    def shuffles(self, share: Share, rows: Rows, repeat: int) -> list[Shuffle]:
+        def within(run: Run, first: int, name: str) -> np.ndarray:
+            # The extra rows of a rare class give no values, or its own would be too common.
+            drawn = donors(rows.key[first : first + run.plain_rows], self.seed, "shuffle", repeat, name)
+            return np.resize(drawn, run.rows) + first
+
+        spans = list(zip(share.runs, _starts(share.runs), strict=False))
+        return [
+            Shuffle(members, np.concatenate([within(run, first, name) for run, first in spans]))
+            for name, members in self.sets[share.sets.start : share.sets.stop]
+        ]
+
+    def run(self, share: Share) -> list[_Sums]:
+        subject, blocks = self.subjects[share.subject], self.blocks
+        read = blocks.codes if subject.on_codes else blocks.values
+        rows, matrix = read_runs(blocks, share.runs, share.factors, subject.choose, read)
+        model, class_shares = subject.narrowed(subject.model, rows), subject.weights / subject.weights.sum()
+        spans = [slice(*ends) for ends in pairwise(_starts(share.runs))]
+
+        parts = [rows.where(span) for span in spans]
+        changes, rises = np.zeros((len(share.sets), len(rows.key))), np.zeros((len(spans), len(share.sets)))
+        for repeat in range(self.repeats):
+            losses = (
+                [self.loss.measure(outputs[span], own, class_shares) for span, own in zip(spans, parts, strict=True)]
+                for outputs in model.predict_shuffled(matrix, self.shuffles(share, rows, repeat))
+            )
+            base = next(losses)
+            for place, by_run in enumerate(losses):
+                for at, ((terms, total), (base_terms, base_total)) in enumerate(zip(by_run, base, strict=True)):
+                    changes[place, spans[at]] += (terms - base_terms) / self.repeats
+                    rises[at, place] += (total - base_total) / self.repeats
+        return [self._sums(own, changes[:, spans[at]], rises[at]) for at, own in enumerate(parts)]
+
+    def _sums(self, rows: Rows, changes: np.ndarray, rises: np.ndarray) -> _Sums:
+        weight, squared = rows.weight, rows.weight**2
+        summed = partial(np.bincount, self.loss.strata(rows), minlength=max(len(self.blocks.classes), 1))
+        by_stratum = np.array([summed(), summed(weight), summed(squared)])
+        by_set = np.array([(summed(own * weight), summed(own * squared), summed(own**2 * squared)) for own in changes])
+        return _Sums(Moments.of(rows.response, weight), by_stratum, rises, by_set)
+
+
+def _starts(runs: Sequence[Run]) -> list[int]:
+    return list(accumulate((run.rows for run in runs), initial=0))
+
+
+def permutation_importance(
+    spark: SparkSession, budget: Budget, progress: Progress, trial: Trial, most_rows: int
+) -> pa.Table:
+    for subject in trial.subjects:
+        if 0 < most_rows < subject.counts.sum():
+            is_enriched = (Sample.of(subject.counts, most_rows).factors < 1).any()
+            progress.note(
+                f"Importance ({subject.validation}) is judged on a sample of {most_rows:,} of {subject.counts.sum():,} "
+                f"rows{', with more of the rare classes, weighted back' if is_enriched else ''}. "
+                "--importance-rows 0 uses all."
+            )
+    planned = trial.shares(spark, budget, most_rows)
+    with progress.stage("Shuffling the predictors"):
+        answers = fan_out(spark, trial.run, planned, trial.steps)
+    done = [(share, sums) for share, by_run in zip(planned, answers, strict=True) for sums in by_run]
+    tables = [
+        _importance(trial, [pair for pair in done if pair[0].subject == number]).assign(validation=subject.validation)
+        for number, subject in enumerate(trial.subjects)
+    ]
+    return result_table("importance", pd.concat(tables).assign(method="permutation"))
+
+
+def _importance(trial: Trial, done: list[tuple[Share, _Sums]]) -> pd.DataFrame:
+    once = [sums for share, sums in done if not share.sets.start]
+    rises, by_set = np.zeros(len(trial.sets)), np.zeros((len(trial.sets), *once[0].by_set.shape[1:]))
+    for share, sums in done:
+        rises[share.sets] += sums.rises
+        by_set[share.sets] += sums.by_set
+    weight, _, response_squares = reduce(Moments.pooled, (sums.response for sums in once))
+    by_stratum = np.sum([sums.by_stratum for sums in once], axis=0)
+    raw = rises / weight
+
+    # A stratum of one row shows no scatter.
+    is_known = by_stratum[0] > 1
+    (rows, own_weight, squares), by_set = by_stratum[:, is_known], by_set[..., is_known]
+    centre = by_set[:, 0] / own_weight
+    scatter = np.maximum(by_set[:, 2] - 2 * centre * by_set[:, 1] + centre**2 * squares, 0)
+    error = np.where(is_known.any() & ~np.isnan(raw), np.sqrt(scatter @ (rows / (rows - 1))) / weight, np.nan)
+
+    variance = response_squares / weight
+    scale = np.sqrt(variance) if trial.loss.name == "mad" else variance
+    cut_off = 1e-7 if trial.blocks.classes else min(1e-7, 1e-4 * scale)
+    table = ranked([name for name, _ in trial.sets], np.where(raw >= cut_off, raw, 0.0), raw, len(trial.groups))
+    return table.assign(std_error=error[table.index])
+
+
+def ranked(names: Sequence[str], importance: np.ndarray, raw: np.ndarray, groups: int = 0) -> pd.DataFrame:
+    """Predictors by importance and then `groups` more rows, which are scaled alike but have no rank."""
+    singles = len(names) - groups
+    largest = importance[:singles].max()
+    table = pd.DataFrame({"predictor": names, "importance": importance, "raw_importance": raw})
+    table["relative_importance"] = importance / largest * 100 if largest > 0 else 0.0
+    ordered = table[:singles].sort_values(["importance", "raw_importance"], ascending=False, kind="stable")
+    return pd.concat([ordered.assign(importance_rank=np.arange(1, singles + 1)), table[singles:]])

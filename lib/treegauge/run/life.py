@@ -1,0 +1,151 @@
+"""The life of a run: check, work, stage, publish, clean up."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+from importlib import import_module
+from threading import Thread
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from treegauge import stopping
+from treegauge.data.formats.files import holds_few_values
+from treegauge.data.sources import open_source
+from treegauge.errors import UserError
+from treegauge.jobs.job import Job
+from treegauge.output.checks import refuse_inapplicable
+from treegauge.output.destination import Destination
+from treegauge.output.record import Record, new_run_id
+from treegauge.output.work import WorkFolder
+from treegauge.progress import Progress
+from treegauge.run.failures import explained, worded, wording
+from treegauge.run.result import Result, Sources, destination_for, refuse_closed
+from treegauge.settings.config import with_config
+from treegauge.settings.jobs import JOBS
+from treegauge.settings.shared import Analysis
+from treegauge.spark.session import cancel_jobs, own_jobs, shares_our_disk
+from treegauge.spark.sharing import tries
+from treegauge.spark.startup import open_session
+lazy from treegauge.kernels import draws
+lazy from treegauge.render.charts import chart
+
+
+def run_job(name: str, data: object, options: dict[str, Any], *, is_command: bool = False) -> Result:
+    """Run the job in `jobs/<name>`, and store its result if the options name an output."""
+    started_at, words = datetime.now(UTC), wording([data, *options.values()], is_command)
+    with worded(words), ExitStack() as on_failure, ExitStack() as running:
+        # Check all that can be checked before Spark starts.
+        data, settings = _checked_arguments(name, data, options)
+        run_id = getattr(settings, "run_id", None) or new_run_id()
+        sources, destination = Sources.of(data, getattr(settings, "model", None)), None
+        if settings.output is not None:
+            destination = destination_for(settings.output, name, run_id, settings, settings.replace, sources)
+        work = WorkFolder(settings.work_dir, destination)
+        on_failure.callback(work.remove)
+        running.enter_context(_without_pandas_warning())
+        running.enter_context(explained(destination))
+
+        # Open Spark and the input, and check what only they can tell.
+        spark = _open_spark(name, data, settings, is_command)
+        if is_command:
+            stopping.on_stop(partial(cancel_jobs, spark))
+        else:
+            running.enter_context(own_jobs(spark))
+        progress = Progress(spark, settings.quiet, words)
+        with progress.stage("Opening the input"):
+            source = open_source(spark, data, settings)
+        for note in source.notes:
+            progress.note(note)
+        job = Job(spark, source, progress, partial(work.open, spark), data)
+        if destination is not None:
+            destination.keep_clear_of(sources.behind(source.frame))
+        if not shares_our_disk(spark):
+            _check_executors_can_write(name, job, settings, destination)
+
+        # Do the work.
+        analysis = getattr(import_module(f"treegauge.jobs.{name}"), f"run_{name}")
+        outcome = analysis(job, settings)
+        record = Record(name, run_id, source.name, started_at, spark.version)
+        result = Result(record, settings, job, outcome, work, sources)
+
+        # Write the files to a staging folder, publish them, and clear away earlier attempts at this run.
+        if destination is not None:
+            result._store(destination)
+            work.finish()
+
+        # From here on the work folder belongs to the result, which removes it when it is closed or dropped.
+        running.close()
+        on_failure.pop_all()
+    return result if destination is None else result._checked()
+
+
+@contextmanager
+def _without_pandas_warning() -> Iterator[None]:
+    """PySpark would warn at every step. `catch_warnings` is not safe among threads, so the filter is set by hand."""
+    ours = ("ignore", re.compile("PySpark does not yet fully support pandas"), FutureWarning, None, 0)
+    filters: Any = warnings.filters
+    filters.insert(0, ours)
+    try:
+        yield
+    finally:
+        # Another thread may be inside `catch_warnings`, which has a copy of the list.
+        current: Any = warnings.filters
+        for held in (filters, current):
+            held[:] = [entry for entry in held if entry is not ours]
+
+
+def _checked_arguments(name: str, data: object, options: dict[str, Any]) -> tuple[object, Any]:
+    """The input and the settings, completed from any configuration file."""
+    options = with_config(options)
+    configured_input = options.pop("input", None)
+    data = configured_input if data is None else data
+    if data is None:
+        raise UserError("There is no input. Give a DataFrame, a path, a URI or table:NAME.")
+    settings = JOBS[name].checked(options)
+    if isinstance(settings, Analysis):
+        refuse_inapplicable(name, settings)
+    refuse_closed(getattr(settings, "model", None))
+    return data, settings
+
+
+def _open_spark(name: str, data: Any, settings: Any, is_command: bool) -> SparkSession:
+    """Python loads the job's modules while the JVM starts."""
+    loader = Thread(target=_load_modules, args=(name,), daemon=True)
+    loader.start()
+    if hasattr(type(data), "sparkSession"):
+        spark = data.sparkSession
+    else:
+        # A function's session may go on to larger tables, and an MLlib model does its work in the JVM.
+        is_brief = is_command and "model" not in dict(settings) and holds_few_values(str(data))
+        spark = open_session(settings.master, settings.remote, settings.conf, is_command, is_brief)
+    loader.join()
+    if isinstance(settings, Analysis) and settings.output is not None and not settings.no_report:
+        Thread(target=_load_chart_engine).start()
+    return spark
+
+
+def _check_executors_can_write(name: str, job: Job, settings: Any, destination: Destination | None) -> None:
+    """Try the folders that tasks are sure to write in, so that a refusal comes before any work."""
+    if name in ("tree", "forest", "importance"):
+        job.work()
+    if destination and (getattr(settings, "save_predictions", False) or (name == "forest" and settings.save_model)):
+        with destination.trial() as stage, tries(job.spark, stage):
+            pass
+
+
+def _load_modules(name: str) -> None:
+    # What fails here fails again where it is needed, and is reported there.
+    with suppress(Exception):
+        for module in (f"jobs.{name}", "render.summary", "render.page"):
+            import_module(f"treegauge.{module}")
+        if name != "score":
+            draws.warm_up()
+
+
+def _load_chart_engine() -> None:
+    with suppress(Exception):
+        chart.warm_up()

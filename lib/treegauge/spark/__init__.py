@@ -1,0 +1,1 @@
+"""The session, storage, and how work is sized and sent to tasks."""

@@ -1,0 +1,1 @@
+"""One tree: its costs, folds, pruning and tables."""

@@ -1,0 +1,97 @@
+"""Trees as they were grown, which wait in the work folder to be walked at any size."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from treegauge.data.staging.binning import Bins, StoredBins
+from treegauge.data.staging.blocks import Blocks
+from treegauge.data.staging.scratch import read_arrays, write_arrays
+from treegauge.kernels.codes import midway
+from treegauge.kernels.flat import SUBSET, Tree
+from treegauge.kernels.growth.grower import Grown
+from treegauge.kernels.growth.state import MISSING
+from treegauge.kernels.pruning import Prunings, prune
+from treegauge.models.ensemble import Ensemble, InMemory, with_thresholds
+from treegauge.spark.storage import Place
+from treegauge.trees.cart.costs import CostModel, NodeCosts
+
+
+def _by_predictor(grown: Grown, bins: StoredBins) -> Iterator[tuple[np.ndarray, Bins, np.ndarray]]:
+    """Each predictor's ordered splits, its bins, and their thresholds.
+
+    A node's own threshold lies midway between its neighbouring values in that node.
+    """
+    tree = grown.tree
+    is_used = np.append(tree.left > 0, np.ones(len(grown.gain) - len(tree.left), bool))
+    ordered = np.flatnonzero(is_used & (tree.flags & SUBSET == 0))
+    ordered = ordered[np.argsort(tree.predictor[ordered], kind="stable")]
+    runs = np.split(ordered, np.searchsorted(tree.predictor[ordered], np.arange(1, bins.files[-1][0].stop)))
+    for splits, own in zip(runs, bins, strict=True):
+        if len(splits):
+            found = own.edges[tree.cut[splits]]
+            if own.is_exact:
+                above = grown.above[splits]
+                between = midway(own.points[grown.below[splits]], own.points.take(above, mode="clip"))
+                found = np.where((splits < len(tree.left)) & (above != MISSING), between, found)
+            yield splits, own, found
+
+
+def on_values(grown: Grown, node_costs: NodeCosts, bins: StoredBins) -> tuple[Tree, list[np.ndarray]]:
+    thresholds = np.zeros(len(grown.gain))
+    for splits, _, found in _by_predictor(grown, bins):
+        thresholds[splits] = found
+    trees, edges = with_thresholds([grown.tree._replace(value=node_costs.value)], [thresholds], bins.files[-1][0].stop)
+    return trees[0], edges
+
+
+def _on_codes(grown: Grown, node_costs: NodeCosts, bins: StoredBins) -> Tree:
+    """It sends the training rows where `on_values` would, since the codes were made from their values."""
+    tree = grown.tree._replace(value=node_costs.value, cut=grown.tree.cut.copy())
+    for splits, own, found in _by_predictor(grown, bins):
+        if own.is_exact:
+            tree.cut[splits] = np.searchsorted(own.points, found, "right") - 1
+    return tree
+
+
+class Full(NamedTuple):
+    """A fold's tree meets only training rows, and so walks their codes. The main tree walks the test rows' values."""
+
+    tree: Tree
+    prunings: Prunings
+    labels: np.ndarray
+    losses: np.ndarray
+    edges: list[np.ndarray]
+
+    @classmethod
+    def of(cls, grown: Grown, cost_model: CostModel, bins: StoredBins, is_of_fold: bool) -> Full:
+        node_costs = cost_model.price(grown)
+        tree, edges = (
+            (_on_codes(grown, node_costs, bins), [np.empty(0)]) if is_of_fold else on_values(grown, node_costs, bins)
+        )
+        return cls(tree, prune(tree.left, node_costs.cost), node_costs.labels, node_costs.losses, edges)
+
+    def write(self, folder: Place) -> str:
+        edges = np.concatenate(self.edges), np.cumsum([len(own) for own in self.edges])
+        return write_arrays(folder, [*self.tree, *self.prunings, self.labels, self.losses, *edges])
+
+    @classmethod
+    def read(cls, folder: Place, name: str) -> Full:
+        arrays = read_arrays(folder, name)
+        tree = Tree(*(next(arrays) for _ in Tree._fields))
+        prunings = Prunings(*(next(arrays) for _ in Prunings._fields))
+        labels, losses, edges, ends = arrays
+        return cls(tree, prunings, labels, losses, np.split(edges, ends[:-1]))
+
+    def matching(self, complexity: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+        """The step of its own sequence for each complexity, or a later one where that has more than so many leaves."""
+        own = self.prunings
+        return np.maximum(
+            np.searchsorted(own.complexity, complexity, "right") - 1, np.searchsorted(-own.leaves, -leaves)
+        )
+
+    def reached(self, blocks: Blocks, matrix: np.ndarray, step: int) -> np.ndarray:
+        """The leaf that each row reaches in one of its prunings."""
+        tree = self.tree._replace(left=self.tree.left * (self.prunings.step > step))
+        return Ensemble(blocks.predictors, None, self.edges, "mean", [InMemory([tree])]).leaves(matrix)

@@ -1,0 +1,1 @@
+"""A forest: its bags, its pilot and its out-of-bag predictions."""
