@@ -123,7 +123,7 @@ def test_every_node_holds_its_classes_shares_and_its_tally(classes):
     for node, rows in reference.rows_by_node(grown.tree, grower.table.codes, np.flatnonzero(repeats)).items():
         expected = np.bincount(response[rows].astype(int), weight[rows], classes) / weight[rows].sum()
         np.testing.assert_allclose(shares[node], expected, atol=1e-12)
-        assert grown.tally[node] == (repeats[rows].sum() if grown.tree.left[node] else 0)
+        assert grown.tally[node] == (repeats[rows].sum() if grown.tree.left[node] else len(rows))
     np.testing.assert_array_equal(spread_shares(packed_shares(grown.tree, shares), classes), shares)
 
 

@@ -108,7 +108,8 @@ def test_unmatched_values_are_noted_and_a_predictor_without_any_match_is_refused
         return getattr(treegauge, job)(table, model=model, quiet=True, **own, **options)
 
     model = tree_on(["red", "blue"])
-    assert run(["RED"] * 150 + ["mauve", "teal"] * 25).notes == [
+    notes = run(["RED"] * 150 + ["mauve", "teal"] * 25).notes
+    assert [note for note in notes if "no better than the mean" not in note] == [
         "'x' matches none of the model's levels in 25% of rows (50 of 200), with values such as 'mauve', 'teal'."
     ]
     with pytest.raises(UserError, match=r"none of 100 rows.*'mauve'.*'blue', 'red'.*allow.unseen"):

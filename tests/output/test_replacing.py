@@ -151,7 +151,9 @@ def test_a_late_task_changes_nothing_that_is_published(monkeypatch):
 
 
 def test_a_large_partition_becomes_several_files(monkeypatch):
-    monkeypatch.setattr(parts, "each_partition", lambda frame, work: [work(iter(frame.toArrow().to_batches(1)))])
+    monkeypatch.setattr(
+        parts, "each_partition", lambda frame, work: [work(iter(frame.frame().toArrow().to_batches(1)))]
+    )
     monkeypatch.setattr(parts, "_ROW_GROUP_BYTES", 1)
     treegauge.score("new_rows.parquet", model=MODEL, id="customer", output="s", quiet=True)
     assert len(list(Path("s").glob("part-*"))) == 3

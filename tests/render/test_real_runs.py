@@ -18,7 +18,8 @@ def runs(spark, tmp_path_factory):
     rows["shop"] = random.choice(["a", "b"], size)
     output = tmp_path_factory.mktemp("runs")
     options = {"response": "y", "event": CLASS, "by": "shop", "output": output, "quiet": True}
-    with treegauge.forest(rows, trees=10, dependence=2, run_id="forest", **options) as forest:
+    # Votes give few enough thresholds for the page to draw every one.
+    with treegauge.forest(rows, trees=10, votes=True, dependence=2, run_id="forest", **options) as forest:
         treegauge.importance(rows, model=forest, run_id="importance", **options).close()
     treegauge.tree(rows, leaves=4, folds=3, run_id="tree", **options).close()
     treegauge.gain(rows.assign(x=x.round(1)), score="x", run_id="gain", **options).close()

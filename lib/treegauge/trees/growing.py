@@ -41,13 +41,17 @@ def grow_trees[Answer](
     guide: np.ndarray | None = None,
 ) -> list[Answer]:
     """Each task passes a run of the trees, in order, through `finish`. The plan is one from `within_memory`."""
+
+    def finished(grown: Iterator[tuple[int, Grown]]) -> Answer:
+        return finish((number, plan.weighted_back(tree)) for number, tree in grown)
+
     if plan.rows_each > plan.task_rows or plan.coded.counts.sum() > _fitting_rows(plan, budget):
-        return grow_large_trees(spark, budget, plan, trees, finish, guide)
+        return grow_large_trees(spark, budget, plan, trees, finished, guide)
     steps = len(trees) * (plan.rows_each * (plan.rules.tries or len(plan.coded.bins)) + STEPS_PER_TREE)
     tasks = task_count(spark, steps, _TASK_STEPS, most_rounds=16)
     runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
     loading = STEPS_PER_CELL * plan.coded.blocks.cells
-    return fan_out(spark, lambda run: finish(plan.grow(run, guide)), runs, steps + loading)
+    return fan_out(spark, lambda run: finished(plan.grow(run, guide)), runs, steps + loading)
 
 
 def _fitting_rows(plan: Plan, budget: Budget) -> int:

@@ -117,6 +117,7 @@ def _whole_leaf(plan: Plan, tree: int, top: Grown, leaf: int, sums: np.ndarray) 
         value, risk = value + deviation / weight, max(squares - deviation**2 / weight, 0.0)
     grown = single_leaf()._replace(totals=sums[None, :, 1] if plan.with_totals else None)
     grown.tree.value[0], grown.risk[0] = value, risk
+    grown.tally[0] = sums[:, 0].sum()
     if plan.rules.keeps_shares:
         weights = sums[None, :, 1] * (1 if (factors := _factors(plan, tree)) is None else factors)
         return grown._replace(tree=packed_shares(grown.tree, weights / weights.sum()))

@@ -12,6 +12,7 @@ from treegauge.kernels.flat import Tree
 from treegauge.kernels.growth.grower import Grower, Grown
 from treegauge.kernels.growth.state import Rules, Table
 from treegauge.kernels.shape import sum_upward
+from treegauge.kernels.shares import packed_shares, spread_shares
 from treegauge.models.ensemble import Ensemble, InMemory
 from treegauge.spark.tasks import give_back_memory
 
@@ -34,6 +35,17 @@ class Plan:
     with_totals: bool = False
     bytes_per_leaf: int = 500
     """What a task needs to finish a tree, for each --min-split of its rows. Those make a leaf or two."""
+    share_factors: np.ndarray | None = None
+    """For each class: what its share in a node is multiplied by, to undo its heavier sampling."""
+
+    def weighted_back(self, grown: Grown) -> Grown:
+        if self.share_factors is None:
+            return grown
+        shares, factors = spread_shares(grown.tree, self.rules.classes) * self.share_factors, self.share_factors
+        # A leaf ends where the next common row was drawn, so nearly one more lies in it unseen. Without that row, a
+        # leaf of a few rare rows would claim a probability of 1.
+        shares[:, factors.argmax()] += (1 - factors.min()) / np.maximum(grown.tally, 1)
+        return grown._replace(tree=packed_shares(grown.tree, shares / shares.sum(axis=1, keepdims=True)))
 
     def grow(self, trees: Sequence[int], guide: np.ndarray | None = None) -> Iterator[tuple[int, Grown]]:
         """In a task that can hold all the training rows. See `Grower.grow` for the guide."""

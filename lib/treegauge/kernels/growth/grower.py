@@ -37,7 +37,7 @@ class Grown(NamedTuple):
     risk: np.ndarray
     """For each node, its weighted squared error, absolute error or, under every class criterion, Gini impurity."""
     tally: np.ndarray
-    """For each inner node under `describes_inner`, its rows, counting repeats."""
+    """For each node, its rows. Under `describes_inner` an inner node counts their repeats too."""
     totals: np.ndarray | None = None
     """Nodes × classes (or × 1): the weight of the rows, without any class factor. See `Plan.with_totals`."""
 

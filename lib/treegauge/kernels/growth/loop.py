@@ -66,7 +66,7 @@ def grow_nodes(
         )
         rows, cases, terms = all_rows[start:stop], all_cases[start:stop], space.terms[: stop - start]
         split.left, split.cut, split.above, split.predictor, split.flags, split.surrogate = 0, 0, 0, 0, 0, 0
-        split.gain, split.tally, mixed_before = 0.0, 0, mixed
+        split.gain, split.tally, mixed_before = 0.0, len(rows), mixed
         weight, deviation, is_pure = describe(cases, terms, rules, totals, uint64(seed), split)
         if totals is not None:  # noqa: SIM102 (Numba drops only a test that stands alone)
             if rules.keeps_shares and not is_pure:

@@ -50,14 +50,16 @@ class Pilot:
         written = grow_trees(
             spark,
             budget,
-            replace(plan, rules=rules),
+            replace(plan, rules=rules, share_factors=None),
             range(count),
             lambda trees: [write_grown(blocks.folder, grown) for _, grown in trees],
         )
         names, sample = [name for some in written for name in some], Sample.of(plan.coded.counts, PILOT_ROWS)
         runs = sample.runs(min(PILOT_ROWS // 2, SUMMED_CELLS // (len(sizes) * self._outputs + len(blocks.predictors))))
         steps = count * (plan.rows_each * len(runs) + sample.taken.sum() * (len(sizes) + self._outputs) / 8)
-        errors = fan_out(spark, partial(self._judge, names, sizes, sample.factors), runs, steps)
+        # The trees are judged on the classes' proportions in the bags, where a rare class's errors can be seen.
+        factors = sample.factors if plan.share_factors is None else sample.factors / plan.share_factors
+        errors = fan_out(spark, partial(self._judge, names, sizes, factors), runs, steps)
         for name in names:
             (blocks.folder / name).delete()
         return np.sum(errors, axis=0)

@@ -37,11 +37,9 @@ def plan_forest(
     tries = _tries(settings, width, is_auto and not classes and counts.sum() * width <= _SMALL_REGRESSION)
     size = _bag_size(progress, int(counts.sum()), settings)
     rate, rates = class_rates(counts, size)
-    factors = None
     if (rates > rate).any():
         rare = [label for label, own in zip(coded.blocks.classes, rates, strict=True) if own > rate]
         progress.note(f"The bags take more of the rare {listed(rare)}, and weight it back.")
-        factors = np.tile(rate / rates, (max(settings.trees, MOST_TREES), 1))
     # A row is out of bag only where it would be at the highest rate. So every class meets as many trees, and no row is
     # judged by a tree that holds another class's row of its group.
     bags, rows_each = Bags(settings.seed, float(rates.max())), float(-np.expm1(-rates) @ counts)
@@ -51,9 +49,12 @@ def plan_forest(
     rules = rules._replace(
         hurdle=-1.0 if settings.votes else _HURDLE, keeps_shares=bool(classes) and not settings.votes
     )
-    plan = Plan(
-        coded, rules, settings.seed, partial(_repeats, settings.seed, rates), rows_each, settings.task_rows, factors
-    )
+    plan = Plan(coded, rules, settings.seed, partial(_repeats, settings.seed, rates), rows_each, settings.task_rows)
+    if (rates > rate).any() and settings.votes:
+        plan = replace(plan, class_factors=np.tile(rate / rates, (max(settings.trees, MOST_TREES), 1)))
+    elif (rates > rate).any():
+        # Splits on lowered weights would cut off leaves of a few events, and so raise the probabilities.
+        plan = replace(plan, share_factors=rate / rates)
     plan = within_memory(plan, budget, progress)
 
     sizes = node_sizes(plan.rules.min_split, size) if is_auto else [plan.rules.min_split]
