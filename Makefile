@@ -20,7 +20,7 @@ demo: $(VENV)/.has-demo java
 	@$(RUN) python docs/demo.py
 
 test: $(VENV)/.has-dev java chromium
-	@$(RUN) pytest -q $(ARGS)
+	@$(RUN) pytest -q -n 2 --dist loadfile $(ARGS)
 
 test-cluster: $(VENV)/.has-dev java
 	@$(RUN) pytest -q -m cluster $(ARGS)
