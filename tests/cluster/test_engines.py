@@ -132,7 +132,8 @@ with pytest.raises(treegauge.UserError, match="work_dir"):
 with treegauge.forest(rows, response="minutes", trees=3, work_dir="work") as result:
     print(result.importance.count(), treegauge.score(rows, model=result.model, work_dir="work").predictions.count())
 """
-    assert run([sys.executable, "-c", script], tmp_path)[0] == "5 1500\n"
+    # Of five other columns, `customer_id` only numbers the rows.
+    assert run([sys.executable, "-c", script], tmp_path)[0] == "4 1500\n"
     assert list((tmp_path / "work").iterdir()) == []
 
 

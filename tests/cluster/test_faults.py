@@ -89,6 +89,7 @@ def test_kill_9_at_each_stage(reference, out, forest, tmp_path, temporary):
 @pytest.mark.parametrize(("stop", "stage"), [(signal.SIGINT, "Growing"), (signal.SIGTERM, "Checking")])
 def test_a_signal_stops_within_seconds_and_leaves_nothing(reference, out, tmp_path, temporary, stop, stage):
     command = [*TREEGAUGE, "forest", reference.data / "scored.parquet", "--response", "churned", "--trees", "5000"]
+    command += ["--min-split", "2"]
     before = snapshot(out)
     with started([*command, "--output", out], tmp_path, environment(TMPDIR=str(temporary))) as process:
         read_until(process, stage)
