@@ -16,11 +16,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from forest_tables import TABLES
-from harness import TREEGAUGE, print_header, print_row, timed
+from harness import TREEGAUGE, print_header, print_row, python_3_14, timed
 
 HERE = Path(__file__).parent
 PEER = f"import sys; sys.path.insert(0, {str(HERE)!r}); import forest_peers; forest_peers.run(*sys.argv[1:])"
 PEERS = {name: [sys.executable, "-c", PEER, name] for name in ("sklearn", "ydf", "mllib")}
+PEERS["onedal"] = [python_3_14(), "-c", PEER, "onedal"]
 PEERS["ranger"] = ["Rscript", HERE / "ranger.R"]
 
 

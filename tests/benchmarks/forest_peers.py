@@ -11,15 +11,38 @@ import pandas as pd
 CORES = os.cpu_count()
 
 
-def sklearn(path, trees):
-    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-
+def as_numbers(path):
     table = pd.read_parquet(path)
     y = table.pop("y")
     is_number = y.dtype.kind in "fi"
     y = y.to_numpy(float) if is_number else pd.factorize(y, sort=True)[0]
     x = table.apply(lambda c: c if c.dtype.kind in "fi" else c.astype("category").cat.codes).to_numpy(np.float32)
-    x, shared = np.ascontiguousarray(x), {"max_features": "sqrt", "n_jobs": CORES, "random_state": 0}
+    return np.ascontiguousarray(x), y, is_number
+
+
+def onedal(path, trees):
+    import daal4py
+
+    x, y, is_number = as_numbers(path)
+    # It takes no missing values.
+    x = np.where(np.isnan(x), np.nanmedian(x, axis=0), x)
+    shared = {"fptype": "float", "method": "hist", "nTrees": trees, "featuresPerNode": math.isqrt(x.shape[1])}
+    shared |= {"bootstrap": True, "varImportance": "MDA_Raw", "resultsToCompute": "computeOutOfBagError"}
+    shared |= {"minObservationsInLeafNode": 1, "minObservationsInSplitNode": 5 if is_number else 2}
+    if is_number:
+        training = daal4py.decision_forest_regression_training(**shared)
+    else:
+        training = daal4py.decision_forest_classification_training(nClasses=int(y.max()) + 1, **shared)
+    result = training.compute(x, y.astype(np.float32)[:, None])
+    print(result.variableImportance)
+    return 1 - float(result.outOfBagError[0, 0]) / (y.var() if is_number else 1)
+
+
+def sklearn(path, trees):
+    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+    x, y, is_number = as_numbers(path)
+    shared = {"max_features": "sqrt", "n_jobs": CORES, "random_state": 0}
     forest = (
         RandomForestRegressor(trees, min_samples_split=5, **shared)
         if is_number

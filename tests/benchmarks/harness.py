@@ -49,6 +49,16 @@ def cached(name: str, write: Callable[[Path], object]) -> Path:
     return path
 
 
+def python_3_14() -> Path:
+    """The interpreter of an environment for the peers that have no build for our Python."""
+    uv, python = [sys.executable, "-m", "uv", "-q"], CACHE / "peers" / "bin" / "python"
+    if not python.exists():
+        subprocess.run([*uv, "venv", "--python", "3.14", CACHE / "peers"], check=True)
+        peers = ["scikit-learn-intelex>=2026", "rapidstats", "pandas", "pyarrow"]
+        subprocess.run([*uv, "pip", "install", "--python", python, *peers], check=True)
+    return python
+
+
 def friedman(rows: int, predictors: int, seed: int = 0) -> Path:
     """Friedman #1 as Parquet: `y` depends on the first five of the uniform predictors `x0`, `x1`..."""
     names = [f"x{number}" for number in range(predictors)]
