@@ -120,6 +120,8 @@ class ScoreSettings(Running, Reading):
     allow_unseen: Columns = option([], "predictors that may match none of the model's levels, or hold codes")
     id: Column = option(None, "a row key to copy into the predictions")
     keep: Columns = option([], "columns to copy into the predictions")
+    reasons: int = option(0, "how many of the predictors that moved each prediction most to name", ge=0)
+    event: Annotated[Label | None, Takes("CLASS")] = option(None, "the class whose probability --reasons explains")
 
 
 class ReportSettings(Settings):
