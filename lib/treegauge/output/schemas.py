@@ -44,6 +44,7 @@ SCHEMAS = frozendict(
             ("quantile_number", WHOLE),
             ("threshold cases events mean_probability cum_data_pct gain_pct lift cum_lift", NUMBER),
         ),
+        "drift": _table(_CURVE, ("bin_number", WHOLE), ("threshold baseline_pct data_pct psi", NUMBER)),
         "metrics": _table(_CURVE, ("metric", TEXT), ("estimate", NUMBER)),
         "importance": _table(
             ("validation method predictor", TEXT),
@@ -72,6 +73,8 @@ SCHEMAS = frozendict(
 
 # A run's headline figures come from the first of these that it has.
 VALIDATIONS = ("test_as_trained", "test", "kfold", "oob", "scored", "training")
+# Ends the validation's name in the rows of --versus, which are never the headline.
+VERSUS = "_versus"
 
 
 def headline_validation(present: set[str]) -> str:

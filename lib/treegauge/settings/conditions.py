@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from treegauge.errors import suggestion
 
+OF_VERSUS = ("auc_difference", "auc_difference_lower", "auc_difference_upper", "auc_difference_p")
+OF_PROFIT = ("best_profit", "best_threshold", "best_data_pct", "profit")
+OF_BASELINE = ("psi", "auc_change")
 METRICS = (
     *("auc", "auc_lower", "auc_upper", "ks", "top_decile_lift", "log_loss", "brier", "mean_probability"),
     *("r2", "mse", "rmse", "mad", "mape", "misclassification_rate", "relative_cost", "leaves", "min_split"),
-    *("cases", "events", "unlabelled_cases"),
+    *("cases", "events", "unlabelled_cases", "gini", *OF_VERSUS, *OF_PROFIT, *OF_BASELINE),
 )
 _COMPARISONS = frozendict(
     {

@@ -49,12 +49,33 @@ class GainSettings(Analysis, Splitting):
         {}, "the column that holds a class's probability"
     )
     fold: Column = option(None, "each row's cross-validation fold")
+    versus: Column = option(None, "a second score, to compare with --score on the rows that have both")
+    baseline: RunId = option(None, "a finished run in --output, against which to measure drift")
+    task: Literal["classification", "regression"] | None = option(
+        None, "regression gives the gain of an amount; the default for --score, no --event and over two numbers"
+    )
 
     @model_validator(mode="after")
     def _one_ranking(self) -> Self:
         self.at_most_one("score", "probability")
         if self.node is None and self.score is None and not self.probability:
             raise ValueError("Nothing ranks the cases. Give --node COL, --score COL or --probability CLASS=COL.")
+        if self.score is None and self.versus is not None:
+            raise ValueError("--versus needs --score, the column to compare it with.")
+        if self.score is None and self.task == "regression":
+            raise ValueError("The gain of an amount needs --score, such as the column of predicted amounts.")
+        return self
+
+    @model_validator(mode="after")
+    def _comparable(self) -> Self:
+        if self.baseline is None:
+            return self
+        if self.score is None and not self.probability:
+            raise ValueError("--baseline compares scores. Give --score COL or --probability CLASS=COL.")
+        if self.output is None:
+            raise ValueError("--baseline needs --output, the folder that holds that run.")
+        if self.baseline == self.run_id:
+            raise ValueError("A run cannot be its own --baseline. Give another --run-id.")
         return self
 
 

@@ -82,16 +82,33 @@ class Analysis(Running, Reading):
     by: Columns = option([], "columns or Spark SQL expressions; each gives the figures again for each of its values")
     quantiles: int = option(10, "rows per curve in gain_quantiles", ge=1, le=limits.QUANTILES)
     max_points: int = option(10_000, "the most points per curve in gain; 0 keeps all", ge=0)
+    benefit: float | None = option(None, "what each event reached brings; with --cost, finds the best threshold", gt=0)
+    cost: float | None = option(None, "what acting on a case costs", ge=0)
     fail_if: Conditions = option([], "after writing, exit with 3 if this holds, such as 'auc<0.7' or 'each:auc<0.7'")
     seed: int = option(0, "decides every random draw", ge=-(2**63), lt=2**63)
     run_id: RunId = option(None, "names the run; by default the UTC time and a random suffix")
     tag: Pairs = option({}, "a note to keep with the run")
+    period: Annotated[Label | None, Takes("LABEL")] = option(
+        None, "a date or other sortable text, which places the run in the report's history", min_length=1
+    )
     no_report: bool = option(False, "do not draw report.html")
 
     @model_validator(mode="after")
     def _room_for_both_ends(self) -> Self:
         if self.max_points == 1:
             raise ValueError("--max-points must be 0 or at least 2, since a curve keeps its first and last point.")
+        return self
+
+    @model_validator(mode="after")
+    def _both_prices(self) -> Self:
+        if (self.benefit is None) != (self.cost is None):
+            raise ValueError("A profit needs both --benefit, for each event reached, and --cost, for each case.")
+        return self
+
+    @model_validator(mode="after")
+    def _period_as_tag(self) -> Self:
+        if self.period is not None and self.tag.setdefault("period", self.period) != self.period:
+            raise ValueError("--period is kept as the tag 'period', which --tag sets too. Keep one of them.")
         return self
 
 
