@@ -7,7 +7,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(B
 RUN := sh -c 'test ! -d "$$0/java/lib/jvm" || export JAVA_HOME="$$0/java/lib/jvm"; \
 	PATH="$(abspath $(BIN)):$$PATH" exec "$$@"' "$(CURDIR)/.tools"
 
-.PHONY: help demo test test-cluster lint benchmark java chromium
+.PHONY: help demo test test-cluster lint benchmark java chromium postgres
 
 help:
 	@echo "make demo          the forest, the gain chart and a tree on public data, then a query"
@@ -22,7 +22,7 @@ demo: $(VENV)/.has-demo java
 test: $(VENV)/.has-dev java chromium
 	@$(RUN) pytest -q -n 2 --dist loadfile $(ARGS)
 
-test-cluster: $(VENV)/.has-dev java
+test-cluster: $(VENV)/.has-dev java postgres
 	@$(RUN) pytest -q -m cluster $(ARGS)
 
 lint: $(VENV)/.has-dev
@@ -57,3 +57,11 @@ chromium:
 	@test -n "$$TREEGAUGE_CHROMIUM" || command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
 		|| { test "$$(id -u)" = 0 && apt-get update -qq && apt-get install -y -qq chromium >/dev/null; } \
 		|| { echo "The report's tests need Chromium: apt install chromium, or set TREEGAUGE_CHROMIUM to Chrome's path." >&2; exit 1; }
+
+# Root takes Debian's, since the server must run as another user, who may not reach this folder.
+postgres:
+	@command -v pg_ctl >/dev/null || ls /usr/lib/postgresql/*/bin/pg_ctl >/dev/null 2>&1 || test -d .tools/postgres/bin \
+		|| { test "$$(id -u)" = 0 && apt-get update -qq && apt-get install -y -qq postgresql >/dev/null; } \
+		|| { conda=$$(command -v micromamba || command -v mamba || command -v conda) \
+			&& "$$conda" create -q -y --override-channels -c conda-forge -p "$(CURDIR)/.tools/postgres" postgresql >/dev/null; } \
+		|| { echo "The SQL tests need PostgreSQL: apt install postgresql, or brew install postgresql." >&2; exit 1; }

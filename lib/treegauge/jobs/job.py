@@ -1,6 +1,6 @@
 """What an analysis is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, SparkSession
@@ -33,3 +33,5 @@ class Outcome:
     model: Model | None = None
     predictions: DataFrame | PythonStep | None = None
     """As users see them. They are written only under --save-predictions."""
+    sql: Mapping[str, Callable[[], str]] = frozendict()
+    """By file name, what writes a tree's SQL."""

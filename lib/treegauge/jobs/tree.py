@@ -23,7 +23,7 @@ from treegauge.trees.cart.candidates import Candidates
 from treegauge.trees.cart.costs import CostModel
 from treegauge.trees.cart.folds import Parts, taken_by, with_holdout
 from treegauge.trees.cart.full import Full, on_values
-from treegauge.trees.cart.tables import describe_nodes, improvement, node_rules
+from treegauge.trees.cart.tables import describe_nodes, improvement, node_rules, sql_files
 from treegauge.trees.cart.walks import Predicted, Walks
 from treegauge.trees.growing import grow_trees, within_memory
 from treegauge.trees.plan import Plan
@@ -95,7 +95,8 @@ def run_tree(job: Job, settings: TreeSettings) -> Outcome:
     give_cautions(spark, progress, blocks, cases, tables)
     stored = stored_predictions(spark, blocks, predicted.names, with_nodes=True, with_kept=True)
     shown = shown_predictions(stored, cases.classes, prepared.kept, prepared.response)
-    return Outcome(tables, cases.rows_read, cases.rows_used, model, shown)
+    sql = sql_files(model, prepared.columns, leaves, progress)
+    return Outcome(tables, cases.rows_read, cases.rows_used, model, shown, sql)
 
 
 def _plan(coded: Coded, parts: Parts, cost_model: CostModel, settings: TreeSettings) -> Plan:

@@ -49,6 +49,16 @@ def is_report(file: Place, run_id: str) -> bool:
     return file.name == "report.html" and f">Run {run_id}, finished ".encode() in file.read_bytes()
 
 
+def sql_heading(run_id: str) -> str:
+    return f"/* The terminal node of each row, by the tree of treegauge's run {run_id} */\n"
+
+
+def is_tree_sql(file: Place, run_id: str) -> bool:
+    return bool(re.fullmatch(r"tree\.\w+\.sql", file.name)) and file.read_bytes().startswith(
+        sql_heading(run_id).encode()
+    )
+
+
 def model_files(folder: Place) -> list[Place]:
     """A saved model lists its own files."""
     manifest: Any = None

@@ -7,7 +7,7 @@ from typing import Any
 from treegauge.errors import UserError
 from treegauge.output.destination import Destination
 from treegauge.output.move import Sizes
-from treegauge.output.ownership import is_prediction_part, is_report, is_table_part, model_files
+from treegauge.output.ownership import is_prediction_part, is_report, is_table_part, is_tree_sql, model_files
 from treegauge.output.reader import files_folder, parquet_files, read_folder, table_folder
 from treegauge.output.schemas import SCHEMAS
 from treegauge.spark.storage import Place, for_each
@@ -82,7 +82,8 @@ class RunFolders(Destination):
     def _our_files(self, files: list[Place], record: dict[str, Any], has_tables: bool) -> set[Place]:
         """A model and predictions do not name their run, so its record must own them, or else its other files."""
         folder = files_folder(self.output, self.run_id)
-        ours = {file for file in files if file == folder / file.name and is_report(file, self.run_id)}
+        loose = [file for file in files if file == folder / file.name]
+        ours = {file for file in loose if is_report(file, self.run_id) or is_tree_sql(file, self.run_id)}
         settings = json.loads(record["settings"]) if record else {}
         is_unfinished = not record and (has_tables or bool(ours))
         if (is_unfinished or settings.get("save_model")) and folder / "model/model.json" in files:

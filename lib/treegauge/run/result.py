@@ -17,6 +17,7 @@ from treegauge.models.model import Model
 from treegauge.output import checks
 from treegauge.output.dataset import DONE, DataSet
 from treegauge.output.destination import Destination
+from treegauge.output.ownership import sql_heading
 from treegauge.output.parts import stored_form, write_frame, write_table
 from treegauge.output.reader import files_folder, read_folder, table_folder
 from treegauge.output.record import Record
@@ -266,6 +267,9 @@ class Result:
         if options.get("save_model") and self.model is not None:
             files.make_folder()
             save_model(self._job.spark, self.model, files / "model")
+        for name, written in self._outcome.sql.items():
+            files.make_folder()
+            (files / name).write_bytes(f"{sql_heading(self.run_id)}{written()}\n".encode())
         self._stamp()
         if not options["no_report"] and (page := self._report(stage, output)):
             files.make_folder()

@@ -32,10 +32,30 @@ def _by_predictor(grown: Grown, bins: StoredBins) -> Iterator[tuple[np.ndarray, 
         if len(splits):
             found = own.edges[tree.cut[splits]]
             if own.is_exact:
-                above = grown.above[splits]
-                between = midway(own.points[grown.below[splits]], own.points.take(above, mode="clip"))
-                found = np.where((splits < len(tree.left)) & (above != MISSING), between, found)
+                cut, is_own = tree.cut[splits], (splits < len(tree.left)) & (grown.above[splits] != MISSING)
+                below, above = (
+                    np.where(is_own, grown.below[splits], cut),
+                    np.where(is_own, grown.above[splits], cut + 1),
+                )
+                low, high = own.points.take([below, above], mode="clip")
+                found = _shortened(np.where(is_own, midway(low, high), found), low, high)
             yield splits, own, found
+
+
+def _shortened(middle: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Thresholds that print briefly: 41.505, not 41.504999999999995. The model holds them, so its SQL is exact.
+
+    Each keeps seven digits or more. It is rounded up, by under a thousandth of the gap, so the middle still goes left.
+    """
+    found, size = middle.copy(), np.maximum(abs(low), abs(high))
+    waiting = np.flatnonzero((size > 1e-7) & (size < 1e14) & (middle < high))
+    for digits in range(7, 16):
+        scale = 10 ** np.maximum(digits - 1 - np.floor(np.log10(size[waiting])), 1)
+        short = np.ceil((middle[waiting] - 4 * np.spacing(size[waiting])) * scale) / scale + 0.0
+        fits = abs(short - middle[waiting]) < (high[waiting] - low[waiting]) / 1000
+        fits &= (low[waiting] <= short) & (short < high[waiting])
+        found[waiting[fits]], waiting = short[fits], waiting[~fits]
+    return found
 
 
 def on_values(grown: Grown, node_costs: NodeCosts, bins: StoredBins) -> tuple[Tree, list[np.ndarray]]:

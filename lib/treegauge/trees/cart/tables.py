@@ -1,6 +1,6 @@
 """The tables that describe the chosen tree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +12,18 @@ from treegauge.kernels.shape import sum_upward
 from treegauge.metrics.moments import Moments
 from treegauge.metrics.permutation import ranked
 from treegauge.metrics.scopes import labelled_table
+from treegauge.models.dialects import DIALECTS
 from treegauge.models.ensemble import Ensemble
-from treegauge.models.rules import RuleWriter, conditions, preorder
+from treegauge.models.rules import conditions, preorder
+from treegauge.models.tree_sql import TreeSql
 from treegauge.output.schemas import result_table
 lazy from treegauge.data.columns import Columns
 lazy from treegauge.progress import Progress
 
 # A rule repeats its parent's, so the rules of a large or deep tree can outgrow Spark's parser, and then the driver.
 _LONGEST_FULL_RULE, _FULL_RULES, _ALL_RULES = 20_000, 8 << 20, 256 << 20
+# The SQL of a larger tree takes megabytes, which is more than warehouses accept.
+_MOST_SQL_LEAVES = 10_000
 
 
 def node_rules(model: Ensemble, columns: Columns, is_plain: np.ndarray, progress: Progress) -> list[str | None]:
@@ -28,7 +32,7 @@ def node_rules(model: Ensemble, columns: Columns, is_plain: np.ndarray, progress
 
     def written(always_places: np.ndarray, longest: float, room: int) -> list[str | None]:
         rules: list[str | None] = [None] * size
-        for node, rule in RuleWriter(model, held, always_places).rules():
+        for node, rule in TreeSql(model, held, "spark").rules(always_places):
             if len(rule) > longest or (room := room - len(rule)) < 0:
                 break
             rules[node] = rule
@@ -45,6 +49,15 @@ def node_rules(model: Ensemble, columns: Columns, is_plain: np.ndarray, progress
         if lacking := rules.count(None):
             progress.note(f"The rules are too long to write them all: the {lacking:,} deepest nodes have none.")
     return rules
+
+
+def sql_files(model: Ensemble, columns: Columns, leaves: int, progress: Progress) -> dict[str, Callable[[], str]]:
+    """By file name, what writes the tree as one expression."""
+    if leaves > _MOST_SQL_LEAVES:
+        progress.note(f"A tree of over {_MOST_SQL_LEAVES:,} leaves gets no SQL files. Use --save-model and score.")
+        return {}
+    held = [columns.type(predictor.name) for predictor in model.predictors]
+    return {f"tree.{dialect}.sql": TreeSql(model, held, dialect).case for dialect in DIALECTS}
 
 
 def describe_nodes(model: Ensemble, sums: np.ndarray, rules: Sequence[str | None]) -> dict[str, pa.Table]:
