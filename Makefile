@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# uv installs several times as fast as pip.
-INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python,$(BIN)/python -m pip install)
+# uv installs several times as fast as pip. Without bytecode, a read-only Python compiles pandas at every start.
+INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install)
 # Runs a command in the environment, with the Java that `make java` fetched if it had to.
 RUN := sh -c 'test ! -d "$$0/java/lib/jvm" || export JAVA_HOME="$$0/java/lib/jvm"; \
 	PATH="$(abspath $(BIN)):$$PATH" exec "$$@"' "$(CURDIR)/.tools"
