@@ -6,6 +6,7 @@ INSTALL := $(if $(shell command -v uv),uv pip install --compile-bytecode --pytho
 # Runs a command in the environment, with the Java that `make java` fetched if it had to.
 RUN := sh -c 'test ! -d "$$0/java/lib/jvm" || export JAVA_HOME="$$0/java/lib/jvm"; \
 	PATH="$(abspath $(BIN)):$$PATH" exec "$$@"' "$(CURDIR)/.tools"
+NODE_TOOLS := tests/node_modules/.installed
 
 .PHONY: help demo test test-cluster lint benchmark java chromium postgres
 
@@ -13,23 +14,24 @@ help:
 	@echo "make demo          the forest, the gain chart and a tree on public data, then a query"
 	@echo "make test          the tests"
 	@echo "make test-cluster  the slow tests: spark-submit, Connect, S3, faults, installs"
-	@echo "make lint          ruff, mypy and the import rules"
+	@echo "make lint          ruff, mypy, the import rules, and Biome for the report's scripts"
 	@echo "make benchmark     every benchmark, or one with ONLY=NAME; this takes hours"
 
 demo: $(VENV)/.has-demo java
 	@$(RUN) python docs/demo.py
 
-test: $(VENV)/.has-dev java chromium
+test: $(VENV)/.has-dev $(NODE_TOOLS) java chromium
 	@$(RUN) pytest -q -n 2 --dist loadfile $(ARGS)
 
 test-cluster: $(VENV)/.has-dev java postgres
 	@$(RUN) pytest -q -m cluster $(ARGS)
 
-lint: $(VENV)/.has-dev
+lint: $(VENV)/.has-dev $(NODE_TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	tests/node_modules/.bin/biome check --error-on-warnings --config-path tests lib/treegauge/render/assets/*.js
 
 BENCHMARKS = $(if $(ONLY),tests/benchmarks/$(ONLY).py,$(shell grep -l '^if __name__' tests/benchmarks/*.py))
 
@@ -45,6 +47,11 @@ $(BIN)/python:
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	@echo "Installing treegauge[$*] into $(VENV). The first time takes a few minutes."
 	@$(INSTALL) -q -e ".[$*]"
+	@touch $@
+
+$(NODE_TOOLS): tests/package.json
+	@command -v npm >/dev/null || { echo "The report's checks need Node.js 26 or later, with npm." >&2; exit 1; }
+	cd tests && npm install --loglevel error
 	@touch $@
 
 java:

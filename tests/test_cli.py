@@ -67,7 +67,8 @@ def test_the_command_line_wins_over_the_config_and_a_check_exits_with_3(spark, c
     assert status == 3 and "0.875" in out and err.endswith("auc is 0.875 for the event '1'.\n")
     assert list(pd.read_parquet("out/runs").run_id) == ["line"]
     assert not Path("out/files").exists()
-    assert command("report out")[:2] == (0, f"Report: {Path('out/files/line/report.html').absolute()}\n")
+    out = Path("out").absolute()
+    assert command("report out")[:2] == (0, f"Report: {out}/files/line/report.html\nAll runs: {out}/index.html\n")
 
 
 def test_a_crash_exits_with_1_and_shows_no_secret(command, monkeypatch):

@@ -22,7 +22,8 @@ from treegauge.settings.shared import Running
 from treegauge.version import __version__
 lazy from treegauge.run.exiting import leave_jvm
 lazy from treegauge.run.life import run_job
-lazy from treegauge.run.redrawing import redraw_report
+lazy from treegauge.run.redrawing import INDEX, redraw_report
+lazy from treegauge.spark.storage import locate
 
 DONE, FAILED, MISTAKE, CHECK_HELD = 0, 1, 2, 3
 
@@ -122,7 +123,7 @@ def _summarise(result: Any) -> None:
 def _report(options: dict[str, Any]) -> None:
     page = redraw_report(options["output"], options["run_id"])
     if not options["quiet"]:
-        print(f"Report: {page}")
+        print(f"Report: {page}\nAll runs: {locate(options['output']) / INDEX}")
 
 
 def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:

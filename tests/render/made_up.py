@@ -192,3 +192,28 @@ def classification_tree(leaves, classes=("no", "yes"), predictor="age", **shape)
         confusion(classes),
         importance([predictor, "income"], "training"),
     )
+
+
+def month(period, aucs, *, day, run_id=None, psi=None, error=0.01, **about):
+    """A gain run with an AUC for each region. None stands for all cases."""
+    parts = []
+    for region, auc in aucs.items():
+        scope = {"segment_column": region and "region", "segment_value": region}
+        ends = {"auc_lower": auc - 1.96 * error, "auc_upper": auc + 1.96 * error} if error else {}
+        drift = {"psi": psi} if psi else {}
+        parts.append(figures("scored", "yes", scope, auc=auc, events=900, top_decile_lift=4 * auc, **ends, **drift))
+        parts.append(figures("scored", None, scope, cases=5000))
+    tags = json.dumps({"period": period} if run_id and period else {})
+    return run_tables("gain", joined(*parts), run_id=run_id or period, day=day, tags=tags, **about)
+
+
+def half_year(output):
+    """Six months, of which April was run last. The west's score is noise from May."""
+    runs = {}
+    for day, number in enumerate([1, 2, 3, 5, 6, 4]):
+        wobble, is_broken = 0.004 * (number % 3 - 1), number >= 5
+        aucs = {None: 0.71 if is_broken else 0.8, "east": 0.79, "north": 0.81, "west": 0.5 if is_broken else 0.8}
+        aucs = {region: auc + wobble for region, auc in aucs.items()}
+        runs[number] = month(f"2026-{number:02}", aucs, day=day, psi=number > 1 and (0.2 if is_broken else 0.01))
+        store(runs[number], output)
+    return runs

@@ -12,7 +12,7 @@ KEY = ("yes", "scored", None)
 
 
 def points_of(frames, most):
-    return load_curves(Run(made_up.run_tables("gain", frames)), ["yes"], most)[KEY]
+    return load_curves(Run(made_up.run_tables("gain", frames)), ["yes"], most)[KEY].points
 
 
 def test_a_short_curve_keeps_even_its_closest_points():
@@ -41,7 +41,7 @@ def test_spark_and_stored_tables_give_the_points_that_arrow_does(spark, tmp_path
     for scope, keys in ((), {KEY}), (("shop", ["a", None]), {KEY, ("yes", "scored", "a")}), (("shop", ["b"]), None):
         expected = load_curves(Run(tables), ["yes"], 50, *scope)
         assert set(expected) == (keys or {("yes", "scored", "b")})
-        assert {point["segment_column"] for points in expected.values() for point in points} == {
+        assert {point["segment_column"] for curve in expected.values() for point in curve.points} == {
             "shop" if scope else None
         }
         for gain in others:

@@ -34,11 +34,13 @@ def page_of(runs, job):
 def test_each_jobs_page_draws_its_stored_gain(show, runs, job):
     shown = show(page_of(runs, job))
     gain = pd.read_parquet(runs / "gain" / f"run={job}").query("segment_column.isna()")
-    drawn = [place for _, *place in shown.points(f"Gain, y = {CLASS}")]
+    drawn = np.vstack([line[1:] for line in shown.lines(f"Gain, y = {CLASS}")[:-2]])
     stored = gain[["cum_data_pct", "gain_pct"]].to_numpy()
     gaps = np.abs(np.array(drawn)[:, None] - stored).max(axis=2)
     assert len(drawn) == len(stored) and max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) < 0.3
-    assert "Events" in shown.hover(shown.marks(f"Gain, y = {CLASS}").last).inner_text()
+    deciles = pd.read_parquet(runs / "gain_quantiles" / f"run={job}").query("segment_column.isna()")
+    tops = deciles.query("quantile_number == 1").gain_pct
+    assert sorted(shown.read(".cutoff")["Gain"]) == sorted(f"{top:.1f}%" for top in tops)
     assert shown.marks("AUC by shop").count() == 2
     assert shown.page.locator("b").count() == 0
     shown.page.set_viewport_size({"width": 360, "height": 740})
@@ -46,7 +48,9 @@ def test_each_jobs_page_draws_its_stored_gain(show, runs, job):
 
 
 def test_a_real_tree_has_its_boxes_and_a_date_its_calendar(show, runs):
-    assert show(page_of(runs, "tree")).marks("Tree for y").count() == len(pd.read_parquet(runs / "nodes/run=tree")) > 3
+    assert (
+        show(page_of(runs, "tree")).page.locator(".node").count() == len(pd.read_parquet(runs / "nodes/run=tree")) > 3
+    )
     shown = show(page_of(runs, "forest"))
     assert "2025" in shown.figure("Dependence on day").locator("svg").text_content()
     assert shown.points("Dependence on day")[0][0].startswith("day = 2024-0")

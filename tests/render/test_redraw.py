@@ -1,11 +1,18 @@
+from pathlib import Path
+
 import pytest
 
+import treegauge
 from treegauge.errors import UserError
 from treegauge.output.schemas import FORMAT_VERSION
-from treegauge.render.page import draw_page, redraw
+from treegauge.render.page import draw_page
 from treegauge.spark.storage import Place, locate
 
 from . import made_up
+
+
+def redraw(output, run_id):
+    return locate(treegauge.report(output.path, run_id=run_id))
 
 
 def stored(folder, run_id, **about):
@@ -32,7 +39,7 @@ def test_a_failed_write_leaves_the_old_report_and_nothing_else(tmp_path, monkeyp
         raise OSError("No space left on device")
 
     monkeypatch.setattr(Place, "write_bytes", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(UserError, match="No space"):
         redraw(locate(str(tmp_path)), None)
     assert report.parent.children() == [report]
     assert report.read_bytes() == before
@@ -54,3 +61,30 @@ def test_an_unknown_id_and_a_newer_format_are_refused(tmp_path):
         redraw(locate(str(tmp_path)), "marhc")
     with pytest.raises(UserError, match="Upgrade treegauge"):
         redraw(locate(str(tmp_path)), None)
+
+
+def test_the_index_lists_every_run_and_links_those_with_a_report(show, screen, tmp_path):
+    made_up.half_year(tmp_path)
+    made_up.store(made_up.run_tables("forest", made_up.figures("oob", r2=0.5), response="<b>price", day=-1), tmp_path)
+    stored(tmp_path, "newer", day=-2, response="other", format_version=FORMAT_VERSION + 1)
+    for run_id in "2026-02", "2026-06":
+        treegauge.report(tmp_path, run_id=run_id)
+    shown = show(tmp_path / "index.html", **screen)
+    assert shown.page.locator("h2").all_inner_texts() == ["Gain: churn", "Random forest: <b>price", "Gain: other"]
+    assert [row[0] for row in shown.cells("tbody")] == [*(f"2026-0{n}" for n in range(6, 0, -1)), "r1", "newer"]
+    links = shown.page.locator("td a").evaluate_all("links => links.map(link => link.href)")
+    assert links == [(tmp_path / "files" / run_id / "report.html").as_uri() for run_id in ("2026-06", "2026-02")]
+    assert "2026-06: AUC in region = west fell" in shown.text()
+    shown.check()
+
+
+@pytest.mark.parametrize(
+    "put", [lambda file: file.write_text("<p>My own</p>"), Path.touch, Path.mkdir], ids=["page", "empty", "folder"]
+)
+def test_an_index_that_is_not_ours_is_a_refusal_before_anything_is_written(tmp_path, put):
+    stored(tmp_path, "a")
+    put(tmp_path / "index.html")
+    before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+    with pytest.raises(UserError, match="not the index of runs that treegauge writes"):
+        treegauge.report(tmp_path)
+    assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before

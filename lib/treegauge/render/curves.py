@@ -1,19 +1,37 @@
 """A drawable number of true points from the gain table, which may not fit in memory."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 lazy from pyspark.sql import functions
 
 from treegauge.render.run import Row, Run, fetch, is_spark
 
-# Curves by (event, validation, segment value).
-type Curves = dict[tuple[str, str, str | None], list[Row]]
+# It keeps rounding from deciding where a point lies exactly on a step.
+_NUDGE = 1e-7
+
+
+class Curve(NamedTuple):
+    points: list[Row]
+    """To draw."""
+    pieces: list[Row]
+    """To read from: the points whose cases hold each of some equal steps of the share of cases."""
+
+
+# By (event, validation, segment value). The gain of an amount has no event.
+type Curves = dict[tuple[str | None, str, str | None], Curve]
 
 
 def load_curves(
-    run: Run, events: list[str], most: int, column: str | None = None, values: list[str | None] | None = None
+    run: Run,
+    events: Sequence[str | None],
+    most: int,
+    column: str | None = None,
+    values: Sequence[str | None] = (),
+    steps: int = 1,
 ) -> Curves:
     """The curves of all cases, or of some segments of a column. One of over `most` points is thinned to that."""
     if "gain" not in run.tables or not events:
@@ -25,23 +43,24 @@ def load_curves(
     else:
         field, floor, is_null = pc.field, pc.floor, pc.is_null
 
-    scope = is_null(field("segment_column"))
-    if column is not None:
-        named = [value for value in values or [] if value is not None]
-        wanted = field("segment_value").isin(named or [""])
-        scope = (field("segment_column") == column) & (wanted | is_null(field("segment_value")))
-    # A short curve is kept whole, but its length is not known yet. So the first points of every curve are fetched too.
-    candidates = (field("point_number") <= most) | _is_milestone(field, floor, most)
-    rows = fetch(source, scope & field("event").isin(events) & candidates).sort_by("point_number")
+    def among(name: str, wanted: Sequence[str | None]) -> Any:
+        named = field(name).isin([value for value in wanted if value is not None] or [""])
+        return is_null(field(name)) if list(wanted) == [None] else named | is_null(field(name))
 
-    every, thinned = (
-        _by_curve(rows.to_pylist()),
-        _by_curve(rows.filter(_is_milestone(pc.field, pc.floor, most)).to_pylist()),
-    )
+    scope = among("event", events) & is_null(field("segment_column"))
+    if column is not None:
+        scope = among("event", events) & (field("segment_column") == column) & among("segment_value", values)
+    # A short curve is kept whole, but its length is not known yet. So the first points of every curve are fetched too.
+    candidates = (field("point_number") <= most) | _is_milestone(field, floor, most) | _holds_step(field, floor, steps)
+    rows = fetch(source, scope & candidates).sort_by("point_number")
+
+    first = _by_curve(rows.filter(pc.field("point_number") <= most))
+    thinned = _by_curve(rows.filter(_is_milestone(pc.field, pc.floor, most)))
+    pieces = _by_curve(rows.filter(_holds_step(pc.field, pc.floor, steps)))
     return {
-        key: points if points[-1]["point_number"] <= most else thinned[key]
-        for key, points in every.items()
-        if column is None or key[2] in (values or [])
+        key: Curve(first[key], first[key]) if points[-1]["point_number"] <= most else Curve(points, pieces[key])
+        for key, points in thinned.items()
+        if key[0] in events and (column is None or key[2] in values)
     }
 
 
@@ -52,13 +71,20 @@ def _is_milestone(field: Any, floor: Any, steps: int) -> Any:
     """
     here = field("cum_data_pct") + field("gain_pct")
     before = here - field("data_pct") * (field("lift") + 1.0)
-    # The nudge keeps rounding from deciding where a point lies exactly on a step.
-    passes_a_step = floor(here * (steps / 200) + 1e-7) > floor(before * (steps / 200) + 1e-7)
-    return passes_a_step | (field("point_number") == 1) | (field("false_negatives") + field("true_negatives") <= 0.0)
+    return _passes(floor, before, here, steps / 200) | _holds_step(field, floor, 1)
 
 
-def _by_curve(rows: list[Row]) -> Curves:
-    curves: Curves = defaultdict(list)
-    for row in rows:
+def _holds_step(field: Any, floor: Any, steps: int) -> Any:
+    here = field("cum_data_pct")
+    return _passes(floor, here - field("data_pct"), here, steps / 100) | (field("point_number") == 1)
+
+
+def _passes(floor: Any, before: Any, here: Any, scale: float) -> Any:
+    return floor(here * scale + _NUDGE * scale) > floor(before * scale + _NUDGE * scale)
+
+
+def _by_curve(rows: pa.Table) -> dict[tuple[str | None, str, str | None], list[Row]]:
+    curves = defaultdict(list)
+    for row in rows.to_pylist():
         curves[row["event"], row["validation"], row["segment_value"]].append(row)
     return curves

@@ -3,12 +3,16 @@
 from itertools import takewhile
 from typing import NamedTuple
 
+from treegauge.output.schemas import VERSUS
 from treegauge.output.verdicts import stands_out
+from treegauge.render.decisions import decisions
 from treegauge.render.run import Row, Run, in_headline_order
 from treegauge.render.wording import (
+    AMOUNT_TERMS,
     JOB_TITLES,
     METRIC_TERMS,
     VALIDATION_TERMS,
+    Term,
     counted,
     label,
     metric_value,
@@ -17,7 +21,19 @@ from treegauge.render.wording import (
     share,
 )
 
-_HEADLINE = ("auc", "top_decile_lift", "ks", "r2", "rmse", "mad", "misclassification_rate", "relative_cost", "leaves")
+_HEADLINE: tuple[str, ...] = (
+    "auc",
+    "gini",
+    "top_decile_lift",
+    "ks",
+    "r2",
+    "rmse",
+    "mad",
+    "auc_difference",
+    "profit",
+    "best_profit",
+)
+_HEADLINE += ("psi", "auc_change", "misclassification_rate", "relative_cost", "leaves")
 
 
 class Headline(NamedTuple):
@@ -27,8 +43,12 @@ class Headline(NamedTuple):
     meaning: str
 
 
-def title(run: Run) -> str:
-    return f"{JOB_TITLES.get(run.job, label(run.job))}: {label(run.response)}"
+def title(record: Row) -> str:
+    return f"{JOB_TITLES.get(record['job'], label(record['job']))}: {label(record['response'])}"
+
+
+def terms(run: Run) -> dict[str, Term]:
+    return AMOUNT_TERMS if run.is_amount else METRIC_TERMS
 
 
 def subject(run: Run) -> str:
@@ -41,11 +61,25 @@ def subject(run: Run) -> str:
     return f"Used {used:,} of the {counted(read, 'row')}{source}; {read - used:,} left out."
 
 
-def event_name(run: Run, event: str) -> str:
-    return f"{label(run.response, 40)} = {label(event, 40)}"
+def event_name(run: Run, event: str | None) -> str:
+    return label(run.response, 40) + ("" if event is None else f" = {label(event, 40)}")
 
 
 def validation_name(run: Run, validation: str) -> str:
+    """With --versus, this names the score as well."""
+    if run.settings.get("versus"):
+        score = label(run.settings["versus" if validation.endswith(VERSUS) else "score"], 24)
+        return score if len(run.validations) <= 2 else f"{_rows_name(run, validation)}, {score}"
+    return _rows_name(run, validation)
+
+
+def in_brackets(run: Run, validation: str) -> str:
+    name, rows = validation_name(run, validation), _rows_name(run, validation)
+    return f"({name.replace(rows, rows.lower(), 1) if name.startswith(rows) else name})"
+
+
+def _rows_name(run: Run, validation: str) -> str:
+    validation = validation.removesuffix(VERSUS)
     if validation == "test" and "test_as_trained" in run.validations:
         return "Test, re-ranked"
     return VALIDATION_TERMS[validation].name
@@ -53,6 +87,8 @@ def validation_name(run: Run, validation: str) -> str:
 
 def method(run: Run) -> str:
     """How the headline figures were validated, and how far to trust them."""
+    if not run.has_labels:
+        return "No row has its label yet, so only the drift of the scores is judged."
     ranks_nodes = run.settings.get("node") and not (run.settings.get("score") or run.settings.get("probability"))
     if run.validation == "training" and ranks_nodes:
         return (
@@ -65,27 +101,30 @@ def method(run: Run) -> str:
 
 def headlines(run: Run) -> list[Headline]:
     found = []
-    for metric in (*_HEADLINE, *(["log_loss"] if len(run.events) > 2 else []), "cases"):
-        value = run.figure(metric, run.lead_event)
-        if value is not None:
-            name, meaning = METRIC_TERMS[metric]
-            lower, upper = (run.figure(end, run.lead_event) for end in ("auc_lower", "auc_upper"))
-            if metric == "auc" and lower is not None:
+    metrics = [*_HEADLINE, *["log_loss"] * (len(run.events) > 2), "cases" if run.has_labels else "unlabelled_cases"]
+    if run.figure("profit", run.lead_event) is not None:
+        metrics.remove("best_profit")
+    for metric in metrics:
+        value, lower, upper = (run.figure(metric + end, run.lead_event) for end in ("", "_lower", "_upper"))
+        if value is not None and (run.has_labels or metric in ("psi", "unlabelled_cases")):
+            name, meaning = terms(run)[metric]
+            if lower is not None:
                 meaning = f"95% interval {metric_value(metric, lower)} to {metric_value(metric, upper)}"
             found.append(Headline(metric, name, metric_value(metric, value), meaning))
     return found
 
 
-def capture(run: Run, event: str) -> str:
+def capture(run: Run, event: str | None) -> str:
     """How many of the events the best-ranked fifth of the cases holds, or the nearest share that was computed."""
     quantiles = run.rows("gain_quantiles", segment_column=None, validation=run.validation, event=event)
     quantiles = [row for row in quantiles if row["gain_pct"] is not None and row["cum_data_pct"] < 99]
     if not quantiles:
         return ""
     row = min(quantiles, key=lambda row: abs(row["cum_data_pct"] - 20))
+    whole = f"total {event_name(run, event)}" if event is None else f"events ({event_name(run, event)})"
     return (
-        f"The top {percent(row['cum_data_pct'], 0)} of cases hold {percent(row['gain_pct'], 0)} of the events "
-        f"({event_name(run, event)}), {row['cum_lift']:.1f} times what a random choice would."
+        f"The top {percent(row['cum_data_pct'], 0)} of cases hold {percent(row['gain_pct'], 0)} of the {whole}, "
+        f"{row['cum_lift']:.1f} times what a random choice would."
     )
 
 
@@ -101,8 +140,10 @@ def ranked_predictors(run: Run, validation: str | None = None) -> list[Row]:
 
 def sentences(run: Run) -> list[str]:
     """The findings for a reader who looks at nothing else."""
-    said = []
-    if run.lead_event is not None:
+    said = list(decisions(run))
+    if run.is_amount:
+        said.append(capture(run, None))
+    elif run.lead_event is not None:
         events, cases = run.figure("events", run.lead_event), run.figure("cases", run.lead_event)
         said.append(capture(run, run.lead_event))
         if events is not None and cases:

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 from treegauge.errors import UserError, listed, suggestion
-from treegauge.render.charts import accuracy, predictors, ranking
+from treegauge.render.charts import accuracy, predictors, ranking, scores
 from treegauge.render.charts.chart import Chart
 from treegauge.render.charts.diagram import diagram
-from treegauge.render.curves import Curves, load_curves
+from treegauge.render.curves import load_curves
 from treegauge.render.run import Run, Tables
-from treegauge.render.sections import MOST_SEGMENTS, POINTS_PER_CURVE
-from treegauge.render.segments import choose_segments
+from treegauge.render.sections import POINTS_PER_CURVE
+from treegauge.render.segments import MOST_SEGMENTS, choose_segments
 
 
 def plot(tables: Tables, name: str, **choices: Any) -> Chart:
@@ -49,25 +49,39 @@ def _one_of(wanted: object, known: list[str], kind: str) -> str:
     return known[0] if wanted is None else str(wanted)
 
 
-def _curve(draw: Callable[[Run, str, Curves], Chart | None], run: Run, event: str | None = None) -> Chart | None:
-    event = _one_of(event, run.events, "event")
-    return draw(run, event, load_curves(run, [event], POINTS_PER_CURVE))
+def _event(run: Run, event: str | None) -> str | None:
+    return None if run.is_amount else _one_of(event, run.events, "event")
+
+
+def _curve(draw: Callable[..., Chart | None], run: Run, event: str | None = None) -> Chart | None:
+    event = _event(run, event)
+    return draw(run, event, ranking.by_validation(run, event, load_curves(run, [event], POINTS_PER_CURVE)))
 
 
 def _gain(run: Run, event: str | None = None, by: str | None = None) -> Chart | None:
     if by is None:
         return _curve(ranking.gain, run, event)
-    by, event = _one_of(by, run.segment_columns, "--by column"), _one_of(event, run.events, "event")
-    return ranking.segment_gain(run, choose_segments(run, by, event, MOST_SEGMENTS), POINTS_PER_CURVE)
+    segments = choose_segments(run, _one_of(by, run.segment_columns, "--by column"), _event(run, event), MOST_SEGMENTS)
+    return ranking.segment_gain(run, segments, ranking.by_segment(run, segments, POINTS_PER_CURVE))
+
+
+def _profit(run: Run, event: str | None = None) -> Chart | None:
+    if run.settings.get("benefit") is None:
+        raise UserError("This run has no profit to draw. Run it with benefit and cost.")
+    return _curve(ranking.profit, run, event)
+
+
+def _drift(run: Run, event: str | None = None) -> Chart | None:
+    return scores.drift(run, next(iter(run.events), None) if event is None else event)
 
 
 def _calibration(run: Run, event: str | None = None) -> Chart | None:
-    return ranking.calibration(run, _one_of(event, run.events, "event"))
+    return scores.calibration(run, _event(run, event))
 
 
 def _segments(run: Run, by: str | None = None, event: str | None = None, top: int = MOST_SEGMENTS) -> Chart | None:
     event = next(iter(run.events), None) if event is None else event
-    return ranking.segment_accuracy(
+    return scores.segment_accuracy(
         run, choose_segments(run, _one_of(by, run.segment_columns, "--by column"), event, top)
     )
 
@@ -82,6 +96,8 @@ _PLOTS: dict[str, tuple[Callable[..., Chart | None], str]] = {
     "gain": (_gain, "gain"),
     "lift": (partial(_curve, ranking.lift), "gain"),
     "roc": (partial(_curve, ranking.roc), "gain"),
+    "profit": (_profit, "gain"),
+    "drift": (_drift, "drift"),
     "calibration": (_calibration, "gain_quantiles"),
     "segments": (_segments, "metrics"),
     "importance": (predictors.importance, "importance"),

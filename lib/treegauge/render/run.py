@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treegauge.output.reader import read_folder
-from treegauge.output.schemas import SCHEMAS, VALIDATIONS
+from treegauge.output.schemas import SCHEMAS, VALIDATIONS, VERSUS
 from treegauge.output.verdicts import NO_SKILL
 from treegauge.progress import CAUTION
 from treegauge.render.wording import natural_order
@@ -37,7 +37,7 @@ def fetch(source: Any, where: Any = None) -> pa.Table:
 def in_headline_order(rows: Iterable[Row]) -> list[str]:
     """The validations that the rows have, the most trustworthy first."""
     present = {row["validation"] for row in rows}
-    return [validation for validation in VALIDATIONS if validation in present]
+    return [name + ending for name in VALIDATIONS for ending in ("", VERSUS) if name + ending in present]
 
 
 def figures_of(metrics: Iterable[Row]) -> Figures:
@@ -49,6 +49,28 @@ def look_up(figures: Figures, validation: str, event: str | None, metric: str) -
     return figures.get((validation, event, metric), figures.get((validation, None, metric)))
 
 
+def events_of(figures: Figures) -> list[str]:
+    """The classes that have curves: of two the rarer first, since that is usually the one sought; else by size."""
+    labels = {event for _, event, _ in figures if event is not None}
+    validation = next((name for name in VALIDATIONS if any(key[0] == name for key in figures)), "")
+    by_size = sorted(
+        labels, key=lambda event: (-(figures.get((validation, event, "events")) or 0), natural_order(event))
+    )
+    return by_size[::-1] if len(labels) == 2 else by_size
+
+
+def lead_event(figures: Figures) -> str | None:
+    """The class that the headline figures are about. Among three or more, none is."""
+    return events[0] if 1 <= len(events := events_of(figures)) <= 2 else None
+
+
+def notes_of(record: Row) -> tuple[list[str], list[str]]:
+    """A run's cautions, and its other notes."""
+    notes: list[str] = json.loads(record["notes"] or "[]")
+    cautions = [note.removeprefix(CAUTION) for note in notes if note.startswith(CAUTION)]
+    return cautions, [note for note in notes if not note.startswith(CAUTION)]
+
+
 class Run:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
@@ -58,14 +80,17 @@ class Run:
         self.response: str = self.record["response"]
         self.settings: dict[str, Any] = json.loads(self.record["settings"] or "{}")
         self.tags: dict[str, str] = json.loads(self.record["tags"] or "{}")
-        notes: list[str] = json.loads(self.record["notes"] or "[]")
-        self.notes = [note for note in notes if not note.startswith(CAUTION)]
-        self.cautions = [note.removeprefix(CAUTION) for note in notes if note.startswith(CAUTION)]
+        self.cautions, self.notes = notes_of(self.record)
         self.has_skill = not any(caution.startswith(NO_SKILL) for caution in self.cautions)
         overall = self.rows("metrics", segment_column=None)
         self.figures = figures_of(overall)
         self.validations = in_headline_order(overall) or ["training"]
         self.validation = self.validations[0]
+        self.events, self.lead_event = events_of(self.figures), lead_event(self.figures)
+        self.is_amount = any(metric == "gini" for _, _, metric in self.figures)
+        self.has_labels = self.figure("cases") != 0
+        # The gain of an amount has one curve, of no event.
+        self.curve_events: list[str | None] = [None] if self.is_amount else [*self.events]
 
     def table(self, name: str) -> pa.Table:
         """A whole table, empty if the job does not write it. Not for `gain`, which may be huge: see `curves`."""
@@ -85,18 +110,6 @@ class Run:
 
     def figure(self, metric: str, event: str | None = None, validation: str | None = None) -> float | None:
         return look_up(self.figures, validation or self.validation, event, metric)
-
-    @cached_property
-    def events(self) -> list[str]:
-        """The classes that have curves: of two the rarer first, since that is usually the one sought; else by size."""
-        labels = {event for _, event, _ in self.figures if event is not None}
-        by_size = sorted(labels, key=lambda event: (-(self.figure("events", event) or 0), natural_order(event)))
-        return by_size[::-1] if len(labels) == 2 else by_size
-
-    @property
-    def lead_event(self) -> str | None:
-        """The class that the headline figures are about. Among three or more, none is."""
-        return self.events[0] if 1 <= len(self.events) <= 2 else None
 
     @cached_property
     def segment_columns(self) -> list[str]:

@@ -2,31 +2,32 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from treegauge.progress import duration
-from treegauge.render import findings
+from treegauge.render import decisions, findings
 from treegauge.render import tables as sheets
-from treegauge.render.charts import accuracy, predictors, ranking
-from treegauge.render.charts.chart import Chart
-from treegauge.render.charts.diagram import diagram
+from treegauge.render.charts import accuracy, predictors, ranking, scores, trends
+from treegauge.render.charts.chart import Chart, Spec
 from treegauge.render.curves import load_curves
 from treegauge.render.history import History
+from treegauge.render.leaves import TreeView
 from treegauge.render.outline import Outline
 from treegauge.render.run import Run, in_headline_order
-from treegauge.render.segments import choose_segments
+from treegauge.render.segments import MOST_SLICINGS
 from treegauge.render.tables import Sheet
 from treegauge.render.wording import label, left_out, moment
-from treegauge.spark.storage import Place
 
 MOST_CLASSES_CHARTED = 8
 MOST_ROWS = 100
 MOST_POINTS_LISTED = 20
-MOST_SEGMENTS = 30
-MOST_SLICINGS = 8
+MOST_RUNS_LISTED = 12
+MOST_SEGMENT_TRENDS = 16
 MOST_DEPENDENCES = 12
-# Each point carries its hover text, in three charts, so the curves of a page share these.
+# The curves of a page share its points.
 POINTS_PER_PAGE, POINTS_PER_CURVE = 900, 150
+# So many curves can be read exactly at every 0.1% of the cases; more, at every 1%.
+MOST_FINE_CURVES = 6
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,24 @@ class Section:
     folded: bool = False
     # Charts of very different heights fill two columns better than rows.
     in_columns: bool = False
+    warnings: list[str] = field(default_factory=list)
+    tree: TreeView | None = None
+    # What the script reads the charts of gain from, and whether the reader may enter a share.
+    curves: list[Spec] = field(default_factory=list)
+    asks_share: bool = False
 
 
-def sections(run: Run, output: Place | None) -> list[Section]:
-    found = [*_tree(run), *_predictors(run), *_classes(run), *_accuracy(run), *_segments(run)]
-    if output is not None and len((history := History(run, output)).runs) > 1:
-        found.append(Section("Over time", history.charts(), [history.sheet()]))
+def sections(run: Run, history: History) -> list[Section]:
+    found = [
+        *_tree(run),
+        *_predictors(run),
+        *_classes(run),
+        *_accuracy(run),
+        *_segments(run, history),
+        *_history(history),
+    ]
     found.append(Section("About this run", [], [_record(run)], folded=True))
-    return [section for section in found if section.charts or section.sheets]
+    return [section for section in found if section.charts or section.sheets or section.tree]
 
 
 def _drawn(charts: Iterable[Chart | None]) -> list[Chart]:
@@ -53,8 +64,8 @@ def _drawn(charts: Iterable[Chart | None]) -> list[Chart]:
 
 
 def _tree(run: Run) -> Iterator[Section]:
-    if chart := diagram(run):
-        yield Section("The tree", [chart], [sheets.leaves_sheet(Outline(run), MOST_ROWS)])
+    if run.table("nodes").num_rows:
+        yield Section("The tree", [], [], tree=TreeView(Outline(run)))
 
 
 def _predictors(run: Run) -> Iterator[Section]:
@@ -66,41 +77,61 @@ def _predictors(run: Run) -> Iterator[Section]:
 
 
 def _classes(run: Run) -> Iterator[Section]:
-    events = run.events[:MOST_CLASSES_CHARTED]
+    events = run.curve_events[:MOST_CLASSES_CHARTED]
     if len(run.events) > 2:
         lead = left_out(len(events), len(run.events), "charts for the {} largest classes", "gain")
         yield Section("Classes", [], [sheets.classes_sheet(run, MOST_ROWS)], lead)
-    curves = load_curves(
-        run, events, min(POINTS_PER_CURVE, POINTS_PER_PAGE // (len(events) * len(run.validations) or 1))
-    )
-    for place, event in enumerate(events):
-        charts = [draw(run, event, curves) for draw in (ranking.gain, ranking.lift, ranking.roc)]
+    count = len(events) * len(run.validations) or 1
+    points, steps = min(POINTS_PER_CURVE, POINTS_PER_PAGE // count), 1000 if count <= MOST_FINE_CURVES else 100
+    curves = load_curves(run, events, points, steps=steps)
+    for place, event in enumerate(events or [None]):
+        drawn = ranking.by_validation(run, event, curves)
+        charts = [draw(run, event, drawn) for draw in (ranking.gain, ranking.profit, ranking.lift, ranking.roc)]
         tables = [sheets.quantiles_sheet(run, event, MOST_ROWS)]
-        points = curves.get((event, run.validation, None))
-        if points and points[-1]["point_number"] <= MOST_POINTS_LISTED:
-            tables.insert(0, sheets.points_sheet(run, event, points))
+        curve = curves.get((event, run.validation, None))
+        if curve and curve.points[-1]["point_number"] <= MOST_POINTS_LISTED:
+            tables.insert(0, sheets.points_sheet(run, event, curve.points))
         yield Section(
-            f"Finding {findings.event_name(run, event)}",
-            _drawn([*charts, ranking.calibration(run, event)]),
+            f"{'Finding' if run.has_labels else 'Scores for'} {findings.event_name(run, event)}",
+            _drawn([*charts, scores.calibration(run, event), scores.drift(run, event)]),
             [table for table in tables if table.rows],
-            "" if event == run.lead_event else findings.capture(run, event),
+            "" if event == run.lead_event else f"{findings.capture(run, event)} {decisions.profit(run, event)}".strip(),
             folded=place > 0 and len(events) != 3,
+            curves=ranking.readable(run, drawn),
+            asks_share=bool(drawn),
         )
 
 
 def _accuracy(run: Run) -> Iterator[Section]:
     draws = accuracy.pruning, accuracy.forest_curve, accuracy.residuals, accuracy.confusion
     figures = sheets.validations_sheet(run)
-    yield Section("Accuracy", _drawn(draw(run) for draw in draws), [figures] if figures.rows else [])
+    yield Section("Accuracy", _drawn(draw(run) for draw in draws), [figures] if figures.rows and run.has_labels else [])
 
 
-def _segments(run: Run) -> Iterator[Section]:
-    columns = run.segment_columns
-    for place, column in enumerate(columns[:MOST_SLICINGS]):
-        segments = choose_segments(run, column, next(iter(run.events), None), MOST_SEGMENTS)
-        charts = [ranking.segment_accuracy(run, segments), ranking.segment_gain(run, segments, POINTS_PER_CURVE // 4)]
-        lead = "" if place else left_out(MOST_SLICINGS, len(columns), "the first {} slicings", "metrics")
-        yield Section(f"By {label(column)}", _drawn(charts), [sheets.segments_sheet(run, segments)], lead)
+def _segments(run: Run, history: History) -> Iterator[Section]:
+    note = left_out(MOST_SLICINGS, len(run.segment_columns), "the first {} slicings", "metrics")
+    for place, segments in enumerate(history.slicings):
+        drawn = ranking.by_segment(run, segments, POINTS_PER_CURVE // 4)
+        yield Section(
+            f"By {label(segments.column)}",
+            _drawn([scores.segment_accuracy(run, segments), ranking.segment_gain(run, segments, drawn)]),
+            [sheets.segments_sheet(run, segments)],
+            "" if place else note,
+            curves=ranking.readable(run, drawn),
+        )
+
+
+def _history(history: History) -> Iterator[Section]:
+    if len(history.runs) < 2:
+        return
+    by_segment = [chart for segments in history.slicings for chart in trends.segment_trends(history, segments)]
+    lead = f"{history.standing()} Later runs are added by treegauge report. "
+    lead += left_out(MOST_SEGMENT_TRENDS, len(by_segment), "the first {} charts of segments", "metrics")
+    end = max(history.runs.index(history.this) + 1 + MOST_RUNS_LISTED // 2, MOST_RUNS_LISTED)
+    listed = history.runs[:end][-MOST_RUNS_LISTED:]
+    note = left_out(len(listed), history.total, "the nearest {} runs", "metrics")
+    sheet = sheets.runs_sheet(listed, history.event, history.this, note)
+    yield Section("Over time", trends.trends(history) + by_segment[:MOST_SEGMENT_TRENDS], [sheet], lead.strip())
 
 
 def _record(run: Run) -> Sheet:
@@ -116,4 +147,6 @@ def _record(run: Run) -> Sheet:
         f"--{name.replace('_', '-')}": value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in given.items()
     }
-    return Sheet("", [], [[label(name), label(value, 600)] for name, value in facts.items()], wordy=(0, 1))
+    return Sheet(
+        "", ["Item", "Value"], [[label(name), label(value, 600)] for name, value in facts.items()], wordy=(0, 1)
+    )

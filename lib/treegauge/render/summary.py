@@ -11,10 +11,12 @@ from treegauge.progress import CAUTION
 from treegauge.render import findings
 from treegauge.render import tables as sheets
 from treegauge.render.curves import load_curves
+from treegauge.render.history import History
 from treegauge.render.outline import Outline
 from treegauge.render.run import Run, Tables
-from treegauge.render.segments import choose_segments
+from treegauge.render.segments import choose_segments, segment_warnings
 from treegauge.render.wording import fixed, label, left_out, number
+from treegauge.spark.storage import Place
 
 MOST_POINTS = 20
 MOST_CURVES = 3
@@ -24,12 +26,13 @@ _BAR_WIDTH = 24
 _LOG_WIDTH = 120
 
 
-def print_summary(tables: Tables, worded: Callable[[str], str] = str) -> None:
+def print_summary(tables: Tables, worded: Callable[[str], str] = str, output: Place | None = None) -> None:
+    """`output` holds the earlier runs to compare this one with."""
     console = Console(markup=False, emoji=False, highlight=False, force_jupyter=False)
     if not console.is_terminal:
         console.width = _LOG_WIDTH
     with console.capture() as captured:
-        for part in _parts(Run(tables), console.options.ascii_only, worded):
+        for part in _parts(History(Run(tables), output), console.options.ascii_only, worded):
             console.print()
             console.print(part)
     # A log that is not in UTF-8 must not fail the run over a label or a dash.
@@ -37,17 +40,21 @@ def print_summary(tables: Tables, worded: Callable[[str], str] = str) -> None:
     print("\n".join(line.rstrip() for line in text.splitlines()), flush=True)
 
 
-def _parts(run: Run, plain: bool, worded: Callable[[str], str]) -> Iterator[RenderableType]:
-    yield Text.assemble((findings.title(run), "bold"), "\n", findings.subject(run), "\n", findings.method(run))
+def _parts(history: History, plain: bool, worded: Callable[[str], str]) -> Iterator[RenderableType]:
+    run, period = history.run, history.this.period
+    title = findings.title(run.record) + f", {period.name}" * period.is_stated
+    yield Text.assemble((title, "bold"), "\n", findings.subject(run), "\n", findings.method(run))
     yield _grid([[h.name, Text(h.value, "bold"), Text(h.meaning, "dim")] for h in findings.headlines(run)])
     if said := findings.sentences(run):
         yield Text("\n".join(map(worded, said)))
-    for caution in run.cautions:
+    for caution in [*run.cautions, *history.warnings(), *segment_warnings(run, history.slicings)]:
         yield Text.assemble((CAUTION, "bold yellow"), label(caution, 1000))
 
     if len(run.events) > 2:
         yield _table(sheets.classes_sheet(run, MOST_LINES))
-    if run.job == "gain":
+    if run.settings.get("versus"):
+        yield _table(sheets.validations_sheet(run))
+    if run.job == "gain" and run.has_labels:
         yield from map(_table, _gain_sheets(run))
     for column in run.segment_columns[:MOST_CURVES]:
         segments = choose_segments(run, column, next(iter(run.events), None), MOST_LINES)
@@ -61,12 +68,12 @@ def _parts(run: Run, plain: bool, worded: Callable[[str], str]) -> Iterator[Rend
 
 
 def _gain_sheets(run: Run) -> Iterator[sheets.Sheet]:
-    events = run.events if len(run.events) <= MOST_CURVES else []
+    events = run.curve_events if len(run.events) <= MOST_CURVES else []
     curves = load_curves(run, events, MOST_POINTS)
     for event in events:
-        points = curves.get((event, run.validation, None))
-        if points and points[-1]["point_number"] <= MOST_POINTS:
-            yield sheets.points_sheet(run, event, points)
+        curve = curves.get((event, run.validation, None))
+        if curve and curve.points[-1]["point_number"] <= MOST_POINTS:
+            yield sheets.points_sheet(run, event, curve.points)
         else:
             yield sheets.quantiles_sheet(run, event, MOST_POINTS)
 
@@ -96,7 +103,7 @@ def _rules(outline: Outline) -> RenderableType:
     classes = outline.classes(nodes)
     lines = []
     for node in nodes:
-        line = Text("  " * node["depth"] + label(node["condition"], 80))
+        line = Text("  " * node["depth"] + outline.condition(node, 80))
         if kind := outline.kind(node):
             counts = classes[node["node_id"]]
             event = counts.get(outline.run.lead_event or "")

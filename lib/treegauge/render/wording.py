@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from decimal import ROUND_FLOOR, Context
 from typing import NamedTuple
 
 from treegauge.progress import printable
@@ -29,6 +30,15 @@ METRIC_TERMS = {
     "auc": Term("AUC", "0.5 is chance, 1 is perfect"),
     "top_decile_lift": Term("Top-decile lift", "event rate in the top 10% against all cases"),
     "ks": Term("KS", "widest gap between events and others found"),
+    "gini": Term("Gini", "0 is chance, 1 is the perfect ranking"),
+    "auc_difference": Term("AUC difference", "the first score's less the second's"),
+    "auc_difference_p": Term("p of the difference", "by DeLong's paired test"),
+    "best_profit": Term("Best profit", "at the best threshold for these rows"),
+    "best_threshold": Term("Best threshold", "act on the scores from this one up"),
+    "best_data_pct": Term("Cases acted on", "at the best threshold"),
+    "profit": Term("Profit", "on the test rows, at the training threshold"),
+    "psi": Term("PSI", "drift of the scores; under 0.1 is steady"),
+    "auc_change": Term("AUC change", "against the baseline"),
     "r2": Term("R²", "share of the variation explained"),
     "rmse": Term("RMSE", "root mean squared error"),
     "mad": Term("MAD", "mean absolute error"),
@@ -45,7 +55,10 @@ METRIC_TERMS = {
     "events": Term("Events", "among the cases"),
     "unlabelled_cases": Term("Unlabelled", "left out for a missing response"),
 }
-
+AMOUNT_TERMS = METRIC_TERMS | {
+    "events": Term("Total", "of the amount"),
+    "top_decile_lift": Term("Top-decile lift", "mean amount in the top 10% against all cases"),
+}
 
 SHARES = ("r2", "mape", "misclassification_rate", "mean_probability")
 
@@ -56,6 +69,11 @@ def label(text: object, most: int = 60) -> str:
         return "(missing)"
     shown = printable(str(text)) or "(empty)"
     return shown if len(shown) <= most else f"{shown[: most - most // 3 - 1]}…{shown[-(most // 3) :]}"
+
+
+def first_few(items: list[str], most: int, rest: str) -> list[str]:
+    """`rest` takes the count of the others."""
+    return items if len(items) <= most + 1 else [*items[:most], rest.format(f"{len(items) - most:,}")]
 
 
 def natural_order(text: str | None) -> tuple[int, float, list[str | int]]:
@@ -84,6 +102,18 @@ def amount(cases: float | None) -> str:
     return number(cases if cases is None else round(cases, 1) if cases >= 1 else float(f"{cases:.2g}"))
 
 
+def money(value: float | None) -> str:
+    return fixed(value, 2 if abs(value or 0) < 1000 else 0)
+
+
+def threshold(value: float | None) -> str:
+    """Every digit of a short one. A long one is rounded down, so that the cases at it stay above it."""
+    if value is None:
+        return ABSENT
+    digits = max(6, len(f"{abs(value):.0f}") + 2)
+    return f"{float(Context(digits, ROUND_FLOOR).create_decimal(repr(value))):.15g}"
+
+
 def percent(value: float | None, digits: int = 1) -> str:
     return ABSENT if value is None else f"{fixed(value, digits)}%"
 
@@ -99,8 +129,16 @@ def share(part: float | None, whole: float | None = 1.0) -> str:
 def metric_value(metric: str, value: float | None) -> str:
     if metric in SHARES:
         return share(value)
-    if metric in ("auc", "auc_lower", "auc_upper", "ks", "relative_cost"):
+    if metric in ("auc", "auc_lower", "auc_upper", "ks", "relative_cost", "gini", "psi"):
         return fixed(value, 3)
+    if metric in ("auc_difference", "auc_change") and value is not None:
+        return f"{value:+z.{3 if abs(value) >= 0.001 else 4}f}"
+    if metric == "auc_difference_p":
+        return "< 0.001" if value is not None and value < 0.001 else fixed(value, 3)
+    if metric in ("best_profit", "profit"):
+        return money(value)
+    if metric in ("best_threshold", "best_data_pct"):
+        return threshold(value) if metric == "best_threshold" else percent(value)
     if metric in ("log_loss", "brier") and (value or 0) >= 0.01:
         return fixed(value, 4)
     return fixed(value, 2) if metric == "top_decile_lift" else number(value)

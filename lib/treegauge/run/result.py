@@ -170,7 +170,7 @@ class Result:
         """Print what the command prints."""
         if self._tables:
             with self._drawing() as tables:
-                print_summary(tables, self._words)
+                print_summary(tables, self._words, self._written[0].output if self._written else None)
         if self._written is not None:
             output = self._written[0].output
             report = files_folder(output, self.run_id) / "report.html"

@@ -44,6 +44,8 @@ class Chart:
     note: str
     spec: Spec = field(repr=False)
     wide: bool = field(default=False, repr=False)
+    # For a chart of gain curves: what the page's script finds on x and y, and the ends of y.
+    axes: Spec | None = field(default=None, repr=False)
 
     def svg(self, titled: bool = True) -> str:
         spec = {**self.spec, "config": _CONFIG}

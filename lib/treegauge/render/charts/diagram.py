@@ -1,9 +1,10 @@
 """The tree as boxes and branches. Vega lays it out."""
 
+import re
 import textwrap
 from typing import Any
 
-from treegauge.render.charts.chart import FAINT, GREY, MUTED, PALETTE, Chart, Spec
+from treegauge.render.charts.chart import GREY, MUTED, PALETTE, Chart, Spec
 from treegauge.render.charts.shapes import NAME, naming
 from treegauge.render.outline import Outline
 from treegauge.render.run import Row, Run
@@ -23,63 +24,46 @@ def diagram(run: Run, leaves: int = MOST_TIPS, depth: int | None = None) -> Char
     across = min(leaves, len(outline.leaves)) <= _MOST_TIPS_ACROSS
     nodes = outline.top(leaves, depth or (_MOST_TIPS_ACROSS if across else MOST_DEPTH))
     training, test = outline.classes(nodes), outline.classes(nodes, "test")
-    colours = _class_colours(run, training[nodes[0]["node_id"]])
-    conditions = [_wrapped(node["condition"]) for node in nodes]
-    predictions = [node["prediction"] for node in nodes if node["prediction"] is not None]
+    colours = outline.colours(training[nodes[0]["node_id"]])
+    conditions = [_wrapped(outline.condition(node, 3 * _LETTERS)) for node in nodes]
 
     boxes = []
-    for node, condition in zip(nodes, conditions, strict=True):
+    for node, condition, bar in zip(nodes, conditions, outline.bars(nodes, training), strict=True):
         classes = training[node["node_id"]]
         boxes.append(
             {"id": node["node_id"], "parent": node["parent_id"], "condition": condition}
             | {"figures": [f"{number(node['cases'])} cases", outline.outcome(node, classes, 11)]}
             | {"kind": outline.kind(node) or f"{outline.leaves_below[node['node_id']]:,} leaves"}
             | {"leaf": node["terminal_node"] is not None, "folded": node["folded"]}
-            | {"bar": _class_bar(classes, colours) if classes else _value_bar(node["prediction"], predictions)}
-            | {"hover": _hover(outline, node, classes, test[node["node_id"]])}
+            | {"bar": bar, "hover": _hover(outline, node, classes, test[node["node_id"]])}
         )
     spec = _layout(boxes, max(map(len, conditions)), across)
     if colours:
         names = [label(name, 24) for name in colours]
         others = len(training[nodes[0]["node_id"]]) > len(colours)
         spec |= _legend(label(run.response, 40), names + ["other classes"] * others, [*colours.values(), GREY])
-    bar = "class shares" if colours else "prediction, from the lowest shown to the highest"
-    note = f"Each box has its training cases, and a bar for its {bar}. "
+    shown = "class shares" if colours else "prediction, from the lowest shown to the highest"
+    note = f"Each box has its training cases, and a bar for its {shown}. "
     note += left_out(len(nodes), len(outline.nodes), "the top {} nodes", "nodes")
     return Chart(f"Tree for {label(run.response)}", note.strip(), spec, wide=True)
 
 
 def _wrapped(condition: str) -> list[str]:
-    return textwrap.wrap(label(condition, 300), _LETTERS, max_lines=3, placeholder=" …", break_on_hyphens=False) or [""]
-
-
-def _class_colours(run: Run, root: dict[str, Row]) -> dict[str, str]:
-    if run.lead_event in root and len(root) == 2:
-        return {
-            name: PALETTE[0] if name == run.lead_event else "#c9d2db"
-            for name in sorted(root, key=lambda name: name != run.lead_event)
-        }
-    largest = sorted(root, key=lambda name: -root[name]["cases"])[: len(PALETTE)]
-    return dict(zip((name for name in root if name in largest), PALETTE, strict=False))
-
-
-def _class_bar(classes: dict[str, Row], colours: dict[str, str]) -> list[Row]:
-    parts, start = [], 0.0
-    for name, colour in colours.items():
-        end = start + ((classes[name]["probability"] or 0) if name in classes else 0)
-        parts.append({"start": start, "end": end, "colour": colour})
-        start = end
-    return [{"start": 0, "end": 1, "colour": GREY}, *parts]
-
-
-def _value_bar(prediction: float, predictions: list[float]) -> list[Row]:
-    low, high = min(predictions), max(predictions)
-    end = 0.03 + 0.97 * (prediction - low) / (high - low) if high > low else 1
-    return [{"start": 0, "end": 1, "colour": FAINT}, {"start": 0, "end": end, "colour": PALETTE[0]}]
+    """Lines break at spaces, and in a long name after an underscore, a point or a small letter before a capital."""
+    lines = [""]
+    for word in re.findall(r"\S+\s*", condition):
+        for part in re.split(r"(?<=[_.a-z])(?=[A-Z])|(?<=[_.])(?=[a-z])", word) if len(word) > _LETTERS else [word]:
+            if len(lines[-1] + part.rstrip()) > _LETTERS:
+                lines.append("")
+            lines[-1] += part
+    return [piece for line in lines for piece in textwrap.wrap(line, _LETTERS)] or [""]
 
 
 def _hover(outline: Outline, node: Row, training: dict[str, Row], test: dict[str, Row]) -> str:
-    lines = [f"{outline.kind(node).capitalize() or 'Inner node'} (node_id {node['node_id']})", outline.path(node, 6)]
+    lines = [
+        f"{outline.kind(node).capitalize() or 'Inner node'} (node_id {node['node_id']})",
+        label(" and ".join(outline.words(node)), 400),
+    ]
     if not training:
         figures = {"Cases": "cases", "Prediction": "prediction", "Std. dev.": "std_dev"}
         return "\n".join(lines + [f"{name}\t{number(node[column])}" for name, column in figures.items()])

@@ -21,7 +21,7 @@ def importance(run: Run, validation: str | None = None, top: int = MOST_PREDICTO
     for row in ranked[:top]:
         is_group, relative = row["importance_rank"] is None, row["relative_importance"] or 0
         hover = f"{label(row['predictor'], 200)}\nRelative\t{fixed(relative, 1)}\nRaw\t{number(row['raw_importance'])}"
-        entry = Entry(label(row["predictor"], 26), relative, hover, colour=PALETTE[2 if is_group else 0])
+        entry = Entry(label(row["predictor"], 30), relative, hover, colour=PALETTE[2 if is_group else 0])
         if row["std_error"] is not None and largest:
             lower, upper = (max(0, 100 * (row["raw_importance"] + z * row["std_error"]) / largest) for z in (-2, 2))
             entry = entry._replace(lower=lower, upper=upper, hover=f"{hover}\nStd. error\t{number(row['std_error'])}")

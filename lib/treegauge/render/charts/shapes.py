@@ -33,6 +33,8 @@ class Line:
     points: list[Point]
     colour: str = PALETTE[0]
     dash: tuple[int, int] = (1, 0)
+    # Whether its points show even if there are many.
+    dotted: bool = False
 
 
 def guide(name: str, *corners: tuple[float, float], dash: tuple[int, int] = (5, 4)) -> Line:
@@ -41,7 +43,7 @@ def guide(name: str, *corners: tuple[float, float], dash: tuple[int, int] = (5, 
 
 def validation_colour(validation: str, among: list[str]) -> str:
     """Blue for the one to trust, and always orange for training."""
-    return PALETTE[1] if validation == "training" else (PALETTE[0], *PALETTE[2:])[among.index(validation)]
+    return PALETTE[1] if validation == "training" else (PALETTE[0], *PALETTE[2:])[among.index(validation) % 7]
 
 
 def naming(names: list[str]) -> list[Spec]:
@@ -51,7 +53,7 @@ def naming(names: list[str]) -> list[Spec]:
 
 def measure(title: str, *, ticks: Spec | None = None, **scale: Any) -> Spec:
     axis = {"tickCount": 5, "labelOverlap": True, "labelSeparation": 6, "labelFlush": False, **(ticks or {})}
-    return {"type": "quantitative", "title": title, "scale": scale, "axis": axis}
+    return {"type": "quantitative", "title": title or None, "scale": scale, "axis": axis}
 
 
 def percentage(title: str, **scale: Any) -> Spec:
@@ -65,7 +67,9 @@ def time_axis(title: str, seconds: float) -> Spec:
 
 
 def metric_axis(metric: str) -> Spec:
-    return measure(METRIC_TERMS[metric].name, zero=False, ticks={"format": "~%"} if metric in SHARES else None)
+    # The scale of PSI reaches a size that matters, so that noise does not fill the chart.
+    scale: Spec = {"domain": {"unionWith": [0, 0.1]}} if metric == "psi" else {"zero": False}
+    return measure(METRIC_TERMS[metric].name, ticks={"format": "~%"} if metric in SHARES else None, **scale)
 
 
 def layered(layers: list[Spec], rows: list[Any], names: list[str], height: Any, width: int = WIDTH) -> Spec:
@@ -74,14 +78,17 @@ def layered(layers: list[Spec], rows: list[Any], names: list[str], height: Any, 
 
 
 def line_chart(lines: list[Line], x: Spec, y: Spec, height: int = 250) -> Spec:
-    drawn = [[point for point in line.points if point.x is not None and point.y is not None] for line in lines]
-    seen = [int(sum(bool(point.hover) for point in points) <= _MOST_VISIBLE_DOTS) for points in drawn]
-    rows = [
-        {**point._asdict(), "line": place, "order": order, "colour": lines[place].colour, "seen": seen[place]}
-        # The first line is the one that matters most, so it is drawn last, on top.
-        for place, points in reversed(list(enumerate(drawn)))
-        for order, point in enumerate(points)
-    ]
+    """A line breaks at a point that has no value."""
+    rows = []
+    # The first line is the one that matters most, so it is drawn last, on top.
+    for place, line in reversed(list(enumerate(lines))):
+        seen = line.dotted or sum(bool(point.hover) for point in line.points) <= _MOST_VISIBLE_DOTS
+        about = {"line": place, "colour": line.colour, "seen": int(seen), "piece": 0}
+        for order, point in enumerate(line.points):
+            if point.x is None or point.y is None:
+                about["piece"] = order + 1
+            else:
+                rows.append({**point._asdict(), **about, "order": order})
     names = [line.name for line in lines]
     legend = {"labelExpr": NAME, "title": None, "symbolType": "stroke", "symbolSize": 260, "symbolStrokeWidth": 2}
     fits_one_row = sum(len(name) + 6 for name in names) <= _LEGEND_LETTERS
@@ -93,11 +100,12 @@ def line_chart(lines: list[Line], x: Spec, y: Spec, height: int = 250) -> Spec:
 
     colours = [line.colour for line in lines]
     at = {"x": {"field": "x", **x}, "y": {"field": "y", **y}}
+    pieces = {"detail": {"field": "piece", "type": "nominal"}}
     layers: list[Spec] = [
         {
             "mark": {"type": "line", "strokeWidth": 2, "strokeJoin": "round", "aria": False},
             "encoding": {**at, "order": {"field": "order", "type": "quantitative"}, "stroke": styled(colours)}
-            | {"strokeDash": styled([line.dash for line in lines])},
+            | {"strokeDash": styled([line.dash for line in lines]), **pieces},
         },
         {
             "transform": [{"filter": "datum.hover"}],
@@ -106,8 +114,11 @@ def line_chart(lines: list[Line], x: Spec, y: Spec, height: int = 250) -> Spec:
             | {"opacity": {"field": "seen", "type": "quantitative", "scale": None}},
         },
     ]
+    if not any(row["hover"] for row in rows):
+        # Vega would announce an empty layer to screen readers.
+        layers.pop()
     if any(row["lower"] is not None for row in rows):
-        band = {"y": {"field": "lower", **y}, "y2": {"field": "upper"}, "fill": _FILL}
+        band = {"y": {"field": "lower", **y}, "y2": {"field": "upper"}, "fill": _FILL, **pieces}
         mark = {"type": "area", "opacity": 0.15, "aria": False}
         layers.insert(0, {"transform": [{"filter": "isValid(datum.lower)"}], "mark": mark, "encoding": at | band})
     return layered(layers, rows, names, height)
