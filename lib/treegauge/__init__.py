@@ -2,16 +2,18 @@
 
 from treegauge.errors import CheckFailed, UserError
 from treegauge.version import __version__
-lazy from treegauge.api import Result, forest, gain, importance, report, score, tree
+lazy from treegauge.api import FittedModel, Result, forest, gain, importance, load_model, report, score, tree
 
 __all__ = [
     "CheckFailed",
+    "FittedModel",
     "Result",
     "UserError",
     "__version__",
     "forest",
     "gain",
     "importance",
+    "load_model",
     "report",
     "score",
     "tree",

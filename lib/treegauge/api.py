@@ -8,12 +8,15 @@ from typing import Any
 
 from treegauge.errors import UserError
 from treegauge.run.failures import worded, wording
+from treegauge.run.fitted import FittedModel
 from treegauge.run.life import run_job
 from treegauge.run.redrawing import redraw_report
 from treegauge.run.result import Result, as_folder
 from treegauge.settings.jobs import JOBS
+from treegauge.spark.storage import locate
+lazy from treegauge.models.loading import read_own_model
 
-__all__ = ["Result", "forest", "gain", "importance", "report", "score", "tree"]
+__all__ = ["FittedModel", "Result", "forest", "gain", "importance", "load_model", "report", "score", "tree"]
 
 
 def _documented[Function: Callable[..., Any]](function: Function) -> Function:
@@ -66,6 +69,12 @@ def importance(data: object = None, **options: Any) -> Result:
 def score(data: object = None, **options: Any) -> Result:
     """The predictions of an existing model, in `result.predictions`."""
     return run_job("score", data, options)
+
+
+def load_model(path: str | os.PathLike[str]) -> FittedModel:
+    """The tree or forest that `save_model=True` stored, from its folder's path or URI. It starts no Spark."""
+    with worded(wording([path])):
+        return FittedModel(read_own_model(locate(as_folder(path))))
 
 
 def report(output: str | os.PathLike[str], *, run_id: str | None = None) -> str:

@@ -48,5 +48,5 @@ def assert_same_runs(one, other):
     assert one.tables == other.tables
     for name in set(one.tables) - {"runs"}:
         pd.testing.assert_frame_equal(table_of(one, name), table_of(other, name), rtol=1e-9, atol=1e-12)
-    for own, twin in zip(one.model.trees(), other.model.trees(), strict=True):
+    for own, twin in zip(one.model.ensemble.trees(), other.model.ensemble.trees(), strict=True):
         assert all(map(np.array_equal, own, twin, strict=True))

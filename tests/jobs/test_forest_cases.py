@@ -54,7 +54,7 @@ def test_the_closest_and_largest_values_can_be_parted(spark):
     table = pd.DataFrame({name: np.array(pair)[side] for (name, pair), side in zip(pairs.items(), sides, strict=True)})
     result = grown(table.assign(zero=np.where(sides[0], 0.0, -0.0), y=[1, 2, 4, 8] @ sides), predictors_per_split=1.0)
     assert figures(result).mse == 0
-    for predictor, edges in zip(result.model.predictors, result.model.edges, strict=True):
+    for predictor, edges in zip(result.model.ensemble.predictors, result.model.ensemble.edges, strict=True):
         low, high = pairs.get(predictor.name, (np.inf, None))
         assert edges[0] == np.inf if high is None else low <= edges[0] < high
 

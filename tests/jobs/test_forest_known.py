@@ -98,7 +98,7 @@ def test_accuracy_and_importance_equal_a_plain_reference(monkeypatch, classes, l
     monkeypatch.setattr(forest, "permutation_importance", lambda *given: trials.append(given[3]) or engine(*given))
     result = grown(table, trees=4, weight="w", repeats=2, group={"pair": ["a", "colour"]}, seed=5, **options)
 
-    blocks, trees = trials[0].blocks, list(result.model.trees())
+    blocks, trees = trials[0].blocks, list(result.model.ensemble.trees())
     rows, codes = blocks.rows(range(len(blocks))), blocks.codes(range(len(blocks))).T
     repeats = np.array([Bags(5, 1.0).repeats(tree, rows.key) for tree in range(4)])
     answers = []

@@ -18,7 +18,7 @@ def test_row_order_partitions_format_and_cores_change_nothing(spark, tmp_path, m
     table = pd.concat([table, table[:40], table[:40]]).assign(w=np.arange(580) % 3 + 1, y=lambda own: own.y.round(3))
     options = {"trees": 7, "weight": "w", "test_fraction": 0.2, "dependence": 2, "by": ["colour"]}
     first = grown(table, **options)
-    assert len({tree.predictor.tobytes() for tree in first.model.trees()}) == 7
+    assert len({tree.predictor.tobytes() for tree in first.model.ensemble.trees()}) == 7
 
     table.sort_values("y").iloc[:, ::-1].to_csv(tmp_path / "rows.csv", index=False)
     assert_same_runs(first, grown(tmp_path / "rows.csv", **options))
@@ -65,7 +65,7 @@ def test_small_tasks_grow_as_good_a_forest(spark, monkeypatch, metric):
     assert any("`task_rows`" in note for note in parted.notes)
     assert figures(parted, event="1")[metric] == pytest.approx(figures(whole, event="1")[metric], abs=0.005)
     assert np.allclose(importances(parted).relative_importance, importances(whole).relative_importance, atol=3)
-    leaves = [np.mean([len(tree.left) for tree in run.model.trees()]) for run in (whole, parted)]
+    leaves = [np.mean([len(tree.left) for tree in run.model.ensemble.trees()]) for run in (whole, parted)]
     assert leaves[1] == pytest.approx(leaves[0], rel=0.05)
     if metric == "r2":
         monkeypatch.setattr(large, "cores", lambda _: 7)
@@ -77,7 +77,9 @@ def test_rare_values_outside_the_sample_are_still_split_exactly(spark):
     rare, crowded = np.zeros((2, rows))
     rare[:90], crowded[:101] = np.arange(90), np.arange(101)
     table = pd.DataFrame({"crowded": crowded, "rare": rare, "smooth": random.random(rows), "y": random.random(rows)})
-    crowded, rare, smooth = grown(table, trees=1, bag_size=1_000, max_bins=100, importance_rows=100).model.edges
+    crowded, rare, smooth = grown(
+        table, trees=1, bag_size=1_000, max_bins=100, importance_rows=100
+    ).model.ensemble.edges
     assert rare.tolist() == [*(np.arange(89) + 0.5), np.inf]
     assert 70 < len(crowded) < 100
     assert np.allclose(smooth[:-1], np.arange(1, 100) / 100, atol=0.005)

@@ -11,6 +11,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import treegauge
@@ -66,10 +67,10 @@ def test_a_model_keeps_its_folder_until_it_is_dropped():
     assert os.listdir("work") == []
 
 
-def test_a_copy_of_a_model_keeps_the_folder_too():
+def test_a_copy_of_a_model_outlives_the_folder():
     model = copy.copy(grow().model)
     gc.collect()
-    assert len(list(model.trees())) == 2 and len(list(model.edges)) == len(model.predictors)
+    assert os.listdir("work") == [] and len(model.predict(pd.read_parquet("rows.parquet"))) == 240
 
 
 def test_frames_outlive_their_results():
@@ -85,6 +86,7 @@ def test_a_closed_result_says_so():
     for use in (
         lambda: result.model,
         lambda: result.predictions,
+        lambda: model.predict(pd.read_parquet("rows.parquet")),
         lambda: result.to_pandas("predictions"),
         lambda: treegauge.score("rows.parquet", model=model),
         lambda: treegauge.score("rows.parquet", model=result, quiet=True),

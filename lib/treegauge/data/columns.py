@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from copy import copy
 
@@ -20,6 +20,14 @@ _BAD_VALUE = re.compile(
     r"\[(?:CAST_\w+|\w*_BY_ZERO|\w*OVERFLOW\w*|CANNOT_PARSE_\w+|INVALID_(?:ARRAY_INDEX|PARAMETER_VALUE|FORMAT)[\w.]*"
     r"|NUMERIC_VALUE_OUT_OF_RANGE[\w.]*|DATETIME_[\w.]+|INCONSISTENT_BEHAVIOR_CROSS[\w.]+|USER_RAISED_EXCEPTION)\].*"
 )
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """The column of that name. Letter case matters only where it tells columns apart."""
+    if name in names:
+        return name
+    alike = [known for known in names if known.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
 
 
 class Columns:
@@ -47,11 +55,7 @@ class Columns:
                 self.frame.schema  # noqa: B018  Connect analyses only now.
 
     def find(self, name: str) -> str | None:
-        """The column of that name. Letter case matters only where it tells columns apart."""
-        if name in self._types:
-            return name
-        alike = [known for known in self._types if known.casefold() == name.casefold()]
-        return alike[0] if len(alike) == 1 else None
+        return find_name(name, self._types)
 
     def resolve(self, name: str, option: str) -> str:
         """The name of a column that a job is about to use."""

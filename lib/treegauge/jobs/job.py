@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame, SparkSession
 
-from treegauge.models.model import Model
 from treegauge.output.schemas import Tables
 from treegauge.spark.storage import Place
 from treegauge.spark.tasks import PythonStep
 lazy from treegauge.data.sources import Source
 lazy from treegauge.progress import Progress
+
+if TYPE_CHECKING:
+    from treegauge.models.ensemble import Ensemble
 
 
 class Job:
@@ -30,7 +33,7 @@ class Outcome:
     tables: Tables
     rows_read: int
     rows_used: int
-    model: Model | None = None
+    model: Ensemble | None = None
     predictions: DataFrame | PythonStep | None = None
     """As users see them. They are written only under --save-predictions."""
     sql: Mapping[str, Callable[[], str]] = frozendict()

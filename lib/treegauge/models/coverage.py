@@ -24,14 +24,14 @@ _EXAMPLES, _BLOCK_BYTES = 3, 16 << 20
 
 
 @dataclass
-class _Tally:
+class Tally:
     missing: int = 0
     unmatched: int = 0
     examples: set[str] = field(default_factory=set)
     respelled: dict[str, str] = field(default_factory=dict)
     codes: set[float] = field(default_factory=set)
 
-    def add(self, other: _Tally) -> None:
+    def add(self, other: Tally) -> None:
         self.missing += other.missing
         self.unmatched += other.unmatched
         self.examples = set(sorted(self.examples | other.examples)[:_EXAMPLES])
@@ -42,7 +42,7 @@ class _Tally:
 @dataclass(frozen=True)
 class Coverage:
     rows: int
-    tallies: dict[Predictor, _Tally]
+    tallies: dict[Predictor, Tally]
 
     def refuse_unseen(self, predictors: Sequence[Predictor]) -> None:
         for predictor in predictors if self.rows >= _ENOUGH_ROWS else ():
@@ -84,7 +84,7 @@ class Coverage:
         return f"{shown}% of rows ({count:,} of {self.rows:,})"
 
 
-def _examples(tally: _Tally) -> str:
+def _examples(tally: Tally) -> str:
     return listed(sorted(tally.examples))
 
 
@@ -102,7 +102,7 @@ def coverage_of(table: Columns, predictors: Sequence[Predictor], codes: Sequence
         frame = frame.selectExpr(*(kept if alias == "x" else alias for alias in carried))
     with tuned_scan(frame.sparkSession, len(watched)), table.running_users_sql():
         parts = each_partition(frame, partial(_count, watched, codes, table.source.from_text))
-    tallies = {predictor: _Tally() for predictor in watched}
+    tallies = {predictor: Tally() for predictor in watched}
     for _, part in parts:
         for place, tally in part.items():
             tallies[watched[place]].add(tally)
@@ -111,14 +111,14 @@ def coverage_of(table: Columns, predictors: Sequence[Predictor], codes: Sequence
 
 def _count(
     predictors: Sequence[Predictor], codes: Sequence[float], from_text: bool, batches: Iterable[pa.RecordBatch]
-) -> tuple[int, dict[int, _Tally]]:
-    rows, tallies = 0, defaultdict[int, _Tally](_Tally)
+) -> tuple[int, dict[int, Tally]]:
+    rows, tallies = 0, defaultdict[int, Tally](Tally)
     numeric = np.flatnonzero([predictor.kind != "level" for predictor in predictors])
     for block in gathered(batches, size=_BLOCK_BYTES):
         rows += len(block)
         for place, predictor in enumerate(predictors):
             if predictor.kind == "level":
-                tallies[place].add(_of_labels(block[f"x_{place}"], predictor.levels, from_text))
+                tallies[place].add(tally_labels(block[f"x_{place}"], predictor.levels, from_text))
         if len(numeric):
             numbers = pc.list_flatten(block["x"]).to_numpy().reshape(-1, len(numeric))
             gaps = np.isnan(numbers).sum(axis=0)
@@ -130,8 +130,8 @@ def _count(
     return rows, tallies
 
 
-def _of_labels(labels: pa.ChunkedArray, levels: Sequence[str], from_text: bool) -> _Tally:
-    tally = _Tally(missing=labels.null_count)
+def tally_labels(labels: pa.ChunkedArray, levels: Sequence[str], from_text: bool) -> Tally:
+    tally = Tally(missing=labels.null_count)
     others = pc.value_counts(labels.filter(pc.invert(pc.is_in(labels, pa.array(levels, labels.type)))).drop_null())
     places = places_of(others.field(0), levels, from_text)
     for label, count, place in zip(others.field(0).to_pylist(), others.field(1).to_pylist(), places, strict=True):

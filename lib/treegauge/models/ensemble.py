@@ -1,6 +1,6 @@
 """Trees in our own format, whoever grew them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Protocol
@@ -11,7 +11,7 @@ from treegauge.data.predictors import Predictor
 from treegauge.kernels.codes import encode
 from treegauge.kernels.draws import Bags
 from treegauge.kernels.flat import SUBSET, Tree
-from treegauge.kernels.packing import Slots, lay_out, pack
+from treegauge.kernels.packing import Packed, Slots, lay_out, pack
 from treegauge.kernels.shares import spread_shares
 from treegauge.kernels.walk import Layer, new_layer, walk
 from treegauge.models.model import Model, Shuffle
@@ -19,6 +19,9 @@ from treegauge.spark.tasks import STEPS_PER_CELL
 
 # What Python spends on a tree, however few the rows.
 STEPS_PER_TREE = 2_000
+
+type Follower = Callable[[Tree, np.ndarray, np.ndarray], object]
+"""Is given each tree, the codes as rows × slots, and the leaf that each row reached."""
 
 
 class Part(Protocol):
@@ -56,6 +59,8 @@ class Ensemble(Model):
     """Of a CART tree, for each node: the place of its label, which priors and costs decide."""
     out_of_bag: tuple[Bags, np.ndarray] | None = field(default=None, repr=False)
     """The bags, and the keys of the rows that will be given. Each row then meets only the trees that lack it."""
+    has_inner_values: bool = True
+    """Models of format 1 have values only in their leaves."""
 
     @property
     def tree_count(self) -> int:
@@ -84,8 +89,9 @@ class Ensemble(Model):
         packed = pack(tree, self._level_counts(), slots)
         return walk(packed, tree, slots.codes, np.arange(len(slots.codes), dtype=np.uint32), None)
 
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        return next(self.predict_by_size(values, [self.tree_count]))
+    def predict(self, values: np.ndarray, follow: Follower | None = None) -> np.ndarray:
+        *_, (sums, met) = self._walk(self._slots(values), [], follow)
+        return self._mean(sums, met)
 
     def predict_by_size(self, values: np.ndarray, sizes: Sequence[int]) -> Iterator[np.ndarray]:
         """The predictions of the first so many trees, for each of the ascending sizes. NaN where no tree met a row."""
@@ -105,23 +111,31 @@ class Ensemble(Model):
             for shuffle in range(layer.shifts.shape[1]):
                 yield self._mean(sums + layer.shifts[:, shuffle], met)
 
-    def _walk(self, slots: Slots, layers: list[tuple[np.ndarray, Layer]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _walk(
+        self, slots: Slots, layers: list[tuple[np.ndarray, Layer]], follow: Follower | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """After each tree, the running sums and how many trees each row has met."""
         codes = slots.codes
         sums, met = np.zeros((len(codes), self._outputs)), np.zeros(len(codes), np.uint32)
-        rows, level_counts = np.arange(len(codes), dtype=np.uint32), self._level_counts()
+        rows = np.arange(len(codes), dtype=np.uint32)
         walks: list[tuple[np.ndarray, Layer | None]] = [*layers] if layers else [(codes, None)]
-        for number, tree in enumerate(self.trees()):
+        for number, (tree, packed) in enumerate(self._packed(slots)):
             if self.out_of_bag:
                 rows = self.out_of_bag[0].left_out(number, self.out_of_bag[1])
             met[rows if self.out_of_bag else slice(None)] += 1
-            if self.output == "shares" and sums.shape[1] <= 2:
-                shares = tree.value[:, -1:] if sums.shape[1] == 1 else spread_shares(tree, 2)
-                tree = tree._replace(value=np.ascontiguousarray(shares))
-            packed = pack(tree, level_counts, slots)
             for place, (walked, layer) in enumerate(walks):
-                walk(packed, tree, walked, rows, None if place else sums, layer)
+                leaves = walk(packed, tree, walked, rows, None if place else sums, layer)
+            if follow:
+                follow(tree, codes, leaves)
             yield sums, met
+
+    def _packed(self, slots: Slots) -> Iterable[tuple[Tree, Packed]]:
+        level_counts, outputs = self._level_counts(), self._outputs
+        for tree in self.trees():
+            if self.output == "shares" and outputs <= 2:
+                shares = tree.value[:, -1:] if outputs == 1 else spread_shares(tree, 2)
+                tree = tree._replace(value=np.ascontiguousarray(shares))
+            yield tree, pack(tree, level_counts, slots)
 
     @property
     def _outputs(self) -> int:

@@ -35,6 +35,7 @@ class Manifest(BaseModel, defer_build=True):
     classes: Annotated[Sequence[str], Field(min_length=2, max_length=limits.CLASSES)] | None
     predictors: Sequence[Predictor] = Field(min_length=1, max_length=limits.PREDICTORS)
     trees_by_part: list[Annotated[int, Field(ge=0)]]
+    has_inner_values: bool = False
     files: dict[str, Stamp]
 
     @property

@@ -1,7 +1,7 @@
 """A model's predictors, found by name in a table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 
@@ -12,7 +12,7 @@ from treegauge.data.formats.cells.spelling import missing_words
 from treegauge.data.predictors import Predictor, carried_predictors
 from treegauge.data.sql import label_sql, number_sql
 from treegauge.errors import UserError, listed, suggestion
-lazy from treegauge.data.columns import Columns
+lazy from treegauge.data.columns import Columns, find_name
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.reading import Reading
 
@@ -25,9 +25,13 @@ _OWN_LABELS = frozendict(
 
 
 def needed_columns(table: Columns, names: Sequence[str]) -> list[str]:
-    found = [table.find(name) for name in names]
+    return needed_names(dict.fromkeys(table.names), names)
+
+
+def needed_names(present: Collection[str], names: Sequence[str]) -> list[str]:
+    found = [find_name(name, present) for name in names]
     if absent := [name for name, column in zip(names, found, strict=True) if column is None]:
-        others = [name for name in table.names if name not in found]
+        others = [name for name in present if name not in found]
         close = [name for name in absent[:1] if get_close_matches(name.casefold(), list(map(str.casefold, others)))]
         hint = f"{suggestion(close[0], others)} " if close else ""
         them = "it" if len(absent) == 1 else "them"
@@ -65,20 +69,23 @@ def _matched(table: Columns, name: str, predictor: Predictor) -> str:
     kind = table.kind(name)
     if predictor.clock is not None and table.clock(name) is not None:
         return (label_sql if predictor.kind == "level" else number_sql)(*_on_its_clock(table, name, predictor))
-    if predictor.kind == "level":
-        if kind != "other":
-            return table.label(name)
-        wanted, remedy = f"labels such as {listed(predictor.levels, 3)}", "Give it those labels"
-    elif kind in _FITS[predictor.kind]:
+    if predictor.kind == "level" and kind != "other":
+        return table.label(name)
+    if kind in _FITS.get(predictor.kind, ()):
         return table.predictor_number(name)
-    else:
-        wanted, remedy = f"{predictor.kind}s", "Cast it"
-        if table.source.from_text and predictor.kind == "number":
-            remedy = f"Add --numbers {name} to read it as numbers"
     # A column with no value at all has whatever type its reader guessed.
     if table.frame.where(f"{table.raw(name)} IS NOT NULL").isEmpty():
         return f"CAST(NULL AS {'STRING' if predictor.kind == 'level' else 'DOUBLE'})"
-    raise UserError(f"The model takes {name!r} as {wanted}, but it holds {table.type(name).simpleString()}. {remedy}.")
+    raise wrong_type(predictor, name, table.type(name).simpleString(), table.source.from_text)
+
+
+def wrong_type(predictor: Predictor, name: str, held: str, from_text: bool = False) -> UserError:
+    wanted, remedy = f"{predictor.kind}s", "Cast it"
+    if predictor.kind == "level":
+        wanted, remedy = f"labels such as {listed(predictor.levels, 3)}", "Give it those labels"
+    elif from_text and predictor.kind == "number":
+        remedy = f"Add --numbers {name} to read it as numbers"
+    return UserError(f"The model takes {name!r} as {wanted}, but it holds {held}. {remedy}.")
 
 
 def _on_its_clock(table: Columns, name: str, predictor: Predictor) -> tuple[str, types.DataType]:
@@ -105,17 +112,21 @@ def zone_notes(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
 def refuse_codes(table: Columns, predictors: Sequence[Predictor]) -> None:
     """Codes in the place of labels can match no level, however few the rows."""
     for predictor, name in zip(predictors, needed_columns(table, [one.name for one in predictors]), strict=True):
-        is_worded = predictor.levels and all(as_number(level) is None for level in predictor.levels)
         if (
-            is_worded
-            and table.kind(name) == "number"
+            table.kind(name) == "number"
+            and is_worded(predictor)
             and not table.frame.where(f"{table.label(name)} IS NOT NULL").isEmpty()
         ):
-            raise UserError(
-                f"The model takes {name!r} as labels such as {listed(predictor.levels, 3)}, but it holds "
-                f"{table.type(name).simpleString()}. "
-                f"Give it those labels, or go on without them with --allow-unseen {name!r}."
-            )
+            raise given_codes(predictor, name, table.type(name).simpleString())
+
+
+def is_worded(predictor: Predictor) -> bool:
+    return bool(predictor.levels) and all(as_number(level) is None for level in predictor.levels)
+
+
+def given_codes(predictor: Predictor, name: str, held: str) -> UserError:
+    refusal = str(wrong_type(predictor, name, held)).removesuffix(".")
+    return UserError(f"{refusal}, or go on without them with --allow-unseen {name!r}.")
 
 
 def class_labels(own: Sequence[str], present: Sequence[str], progress: Progress, guess: bool) -> tuple[str, ...]:

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -53,7 +55,12 @@ def save_model(spark: SparkSession, model: Model, folder: Place) -> None:
         labels = np.zeros(len(at), int) if model.leaf_classes is None else model.leaf_classes[at]
         files |= _write_table(folder, "leaves.parquet", _LEAVES, [[at, numbers[at], labels]])
     manifest = Manifest(
-        output=model.output, classes=model.classes, predictors=model.predictors, trees_by_part=counts, files=files
+        output=model.output,
+        classes=model.classes,
+        predictors=model.predictors,
+        trees_by_part=counts,
+        has_inner_values=model.has_inner_values,
+        files=files,
     )
     (folder / FILE).write_bytes(manifest.to_bytes())
 
@@ -93,11 +100,18 @@ def _stamp(file: Place) -> Stamp:
     return Stamp(bytes=size, sha256=digest.hexdigest())
 
 
-def load_model(spark: SparkSession, folder: Place, work: Callable[[], Place]) -> Ensemble:
-    """Every file and tree is checked first. Tasks copy a large model to the work folder, in a form faster to stream."""
+class Spread(NamedTuple):
+    """What it takes for tasks to copy a large model to the work folder, in a form that is faster to stream."""
+
+    spark: SparkSession
+    work: Callable[[], Place]
+
+
+def load_model(folder: Place, spread: Spread | None = None) -> Ensemble:
+    """Every file and tree is checked first."""
     try:
         require((folder / FILE).exists(), f"{FILE} is missing")
-        return _load(spark, folder, Manifest.from_bytes((folder / FILE).read_bytes()), work)
+        return _load(folder, Manifest.from_bytes((folder / FILE).read_bytes()), spread)
     except Damaged as fault:
         raise _damaged(folder, fault) from None
 
@@ -106,7 +120,7 @@ def _damaged(folder: Place, fault: Damaged) -> UserError:
     return UserError(f"The model in {folder} is damaged: {fault}. Copy the whole folder again, or save the model anew.")
 
 
-def _load(spark: SparkSession, folder: Place, manifest: Manifest, work: Callable[[], Place]) -> Ensemble:
+def _load(folder: Place, manifest: Manifest, spread: Spread | None) -> Ensemble:
     predictors, classes = manifest.predictors, manifest.classes
     edges = _edges(_read_table(folder, manifest, "cuts.parquet", _CUTS), len(predictors))
     has_levels = np.array([predictor.kind == "level" for predictor in predictors])
@@ -117,16 +131,26 @@ def _load(spark: SparkSession, folder: Place, manifest: Manifest, work: Callable
         ({n: manifest.stamp(n) for n in _part_names(at)}, count) for at, count in enumerate(manifest.trees_by_part)
     ]
     parts: Sequence[Part]
-    if manifest.trees == 1 or sum(stamp.bytes for stamps, _ in items for stamp in stamps.values()) <= _SMALL_BYTES:
+    size = sum(stamp.bytes for stamps, _ in items for stamp in stamps.values())
+    if spread is None or manifest.trees == 1 or size <= _SMALL_BYTES:
         parts = [InMemory([tree for item in items for tree in _read_part(folder, shape, *item)])]
     else:
-        parts = fan_out(spark, partial(_copy_part, folder, shape, work()), items)
+        parts = fan_out(spread.spark, partial(_copy_part, folder, shape, spread.work()), items)
     numbers = labels = None
     if "leaves.parquet" in manifest.files:
         require(manifest.trees == 1, "only a single tree has terminal nodes")
         leaves = _read_table(folder, manifest, "leaves.parquet", _LEAVES)
         numbers, labels = _leaves(leaves, next(parts[0].trees()), len(classes or "0"))
-    return Ensemble(predictors, classes, edges, manifest.output, parts, numbers, labels if classes else None)
+    model = Ensemble(predictors, classes, edges, manifest.output, parts, numbers, labels if classes else None)
+    return replace(model, has_inner_values=manifest.has_inner_values)
+
+
+def for_tasks(model: Ensemble, work: Callable[[], Place]) -> Ensemble:
+    """A large forest in memory goes to the work folder, so that no task holds it whole."""
+    held = [tree for part in model.parts if isinstance(part, InMemory) for tree in part.held]
+    if len(held) < 2 or sum(array.nbytes for tree in held for array in tree) <= 2 * _SMALL_BYTES:
+        return model
+    return replace(model, parts=[ScratchTrees.write(work(), model.trees())])
 
 
 def _check_file(folder: Place, name: str, stamp: Stamp) -> Place:

@@ -71,7 +71,7 @@ def _columns(tree: Tree, number: int, outputs: int) -> tuple[dict[str, np.ndarra
     columns = {name: values.astype(np.int32) for name, values in zip(_NUMBERS, numbers, strict=True)}
     columns |= {"is_surrogate": is_surrogate} | {name: flags & bit > 0 for name, bit in _FLAGS.items()}
     for place, values in enumerate(spread_shares(tree, outputs).T):
-        columns[f"value_{place}"] = np.pad(np.where(tree.left == 0, values, 0.0), (0, count - nodes))
+        columns[f"value_{place}"] = np.pad(values, (0, count - nodes))
 
     starts = tree.cut[on_levels].astype(np.int64)
     sizes = tree.subsets[starts].astype(np.int64)

@@ -23,7 +23,8 @@ from treegauge.output.record import Record, new_run_id
 from treegauge.output.work import WorkFolder
 from treegauge.progress import Progress
 from treegauge.run.failures import explained, worded, wording
-from treegauge.run.result import Result, Sources, destination_for, refuse_closed
+from treegauge.run.fitted import refuse_closed
+from treegauge.run.result import Result, Sources, destination_for
 from treegauge.settings.config import with_config
 from treegauge.settings.jobs import JOBS
 from treegauge.settings.shared import Analysis

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
-from weakref import WeakValueDictionary
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +12,6 @@ from pyspark.sql import DataFrame, functions
 
 from treegauge.data.formats.files import first_line
 from treegauge.errors import CheckFailed, UserError, listed, suggestion
-from treegauge.models.model import Model
 from treegauge.output import checks
 from treegauge.output.dataset import DONE, DataSet
 from treegauge.output.destination import Destination
@@ -26,6 +24,7 @@ from treegauge.output.work import Claim, WorkFolder
 from treegauge.output.writer import RunFolders
 from treegauge.redaction import redact
 from treegauge.run.failures import explained, worded, wording
+from treegauge.run.fitted import CLOSED_FORESTS, FittedModel, refuse_closed
 from treegauge.settings.shared import Analysis, Running
 from treegauge.spark.lineage import locations
 from treegauge.spark.session import frame_from_arrow, own_jobs
@@ -37,9 +36,6 @@ lazy from treegauge.render.charts.chart import Chart
 lazy from treegauge.render.page import draw_page, notebook_html
 lazy from treegauge.render.plots import plot
 lazy from treegauge.render.summary import print_summary
-
-# By their ids, the models whose trees went with a closed result's work folder.
-_CLOSED_MODELS: WeakValueDictionary[int, Model] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -78,11 +74,6 @@ def destination_for(
     return RunFolders(locate(output), run_id, job, replace, sources.inputs, sources.models, saved)
 
 
-def refuse_closed(model: object) -> None:
-    if id(model) in _CLOSED_MODELS:
-        raise UserError(CLOSED)
-
-
 class Result:
     """A job's tables, each a Spark DataFrame: `result.gain`, `result.metrics`, `result.runs` and so on.
 
@@ -103,6 +94,7 @@ class Result:
             # Its pieces read the folder too, and a copy of the model shares them.
             model = outcome.model
             self._claim.give_to(model, getattr(model, "edges", None), *getattr(model, "parts", ()))
+        self._model = None if outcome.model is None else FittedModel(outcome.model)
         self._stamp()
 
     @property
@@ -115,10 +107,10 @@ class Result:
         return [redact(note, self._settings.conf) for note in self._job.progress.notes]
 
     @property
-    def model(self) -> Model | None:
-        """The tree or forest that was grown, for `score` and `importance`."""
-        refuse_closed(self._outcome.model)
-        return self._outcome.model
+    def model(self) -> FittedModel | None:
+        """The tree or forest that was grown. It predicts, and serves `score` and `importance`."""
+        refuse_closed(self._model)
+        return self._model
 
     @property
     def predictions(self) -> DataFrame | None:
@@ -200,7 +192,7 @@ class Result:
         """Remove the work folder. Small tables stay readable."""
         self._is_emptied |= self._work.is_open
         if self._model_needs_folder and self._outcome.model is not None:
-            _CLOSED_MODELS[id(self._outcome.model)] = self._outcome.model
+            CLOSED_FORESTS[id(self._outcome.model)] = self._outcome.model
         self._work.remove()
         if self._is_emptied:
             self._claim.unpin()
@@ -223,7 +215,7 @@ class Result:
 
     def _handed_out(self, frame: DataFrame | PythonStep) -> DataFrame:
         self._usable(frame)
-        if self._work.is_open or isinstance(getattr(self._settings, "model", None), Model | Result):
+        if self._work.is_open or isinstance(getattr(self._settings, "model", None), FittedModel | Result):
             self._claim.pin()
         return as_frame(frame)
 
@@ -266,7 +258,7 @@ class Result:
             write_frame(self._usable(self._outcome.predictions), files / "predictions")
         if options.get("save_model") and self.model is not None:
             files.make_folder()
-            save_model(self._job.spark, self.model, files / "model")
+            save_model(self._job.spark, self.model.ensemble, files / "model")
         for name, written in self._outcome.sql.items():
             files.make_folder()
             (files / name).write_bytes(f"{sql_heading(self.run_id)}{written()}\n".encode())

@@ -17,26 +17,42 @@ lazy from treegauge.settings.reading import Reading
 
 
 def open_pandas(spark: SparkSession, data: pd.DataFrame, reading: Reading) -> Opened:
-    """A named index becomes a column. A column of mixed objects is typed as a workbook's would be."""
+    named = named_columns(data, reading)
+    columns = {name: _as_arrow(values) for name, values in named.items()}
+    plan, typed = _typed({name: named[name] for name in named if columns[name] is None}, list(named), reading)
+    return Opened(frame_of(spark, pa.table(columns | typed)), plan.notes, plan.faults)
+
+
+def named_columns(data: pd.DataFrame, reading: Reading) -> dict[str, Any]:
+    """A named index becomes a column."""
     levels = [at for at, name in enumerate(data.index.names) if name is not None and name not in data.columns]
     named = [(data.index.names[at], data.index.get_level_values(at)) for at in levels] + list(data.items())
     if not named:
         raise UserError("The pandas DataFrame has no columns.")
     names = distinct_names([_name(name) for name, _ in named], "The pandas DataFrame", reading)
-    columns = {name: _as_arrow(values) for name, (_, values) in zip(names, named, strict=True)}
-    mixed = pa.table(
-        {
-            name: pa.array([cell_text(value, reading) for value in values], pa.string())
-            for name, (_, values) in zip(names, named, strict=True)
-            if columns[name] is None
-        }
+    return {name: values for name, (_, values) in zip(names, named, strict=True)}
+
+
+def arrow_column(name: str, values: Any, reading: Reading) -> Any:
+    """One column, as `open_pandas` would hand it to Spark."""
+    if (column := _as_arrow(values)) is not None:
+        return column
+    plan, typed = _typed({name: values}, [name], reading)
+    if name in plan.faults:
+        raise UserError(plan.faults[name])
+    return for_spark(typed[name])
+
+
+def _typed(mixed: dict[str, Any], names: list[str], reading: Reading) -> tuple[Any, dict[str, Any]]:
+    """Columns of mixed objects are typed as a workbook's would be."""
+    texts = pa.table(
+        {name: pa.array([cell_text(value, reading) for value in own], pa.string()) for name, own in mixed.items()}
     )
     reading = reading.model_copy(update={"exact_labels": True})
     profile = Profile()
-    profile.add(mixed, reading)
+    profile.add(texts, reading)
     plan = infer_types(profile, reading, other_names=names)
-    columns |= dict(zip(plan.schema.names, plan.convert(mixed).columns, strict=True))
-    return Opened(frame_of(spark, pa.table(columns)), plan.notes, plan.faults)
+    return plan, dict(zip(plan.schema.names, plan.convert(texts).columns, strict=True))
 
 
 def _name(label: Any) -> str:
