@@ -126,7 +126,7 @@ def test_bad_indices_are_found_even_under_matching_digests(model, name, column, 
     del record["sha256"]
     (model / "model.json").write_text(json.dumps(record | {"sha256": digest(record)}))
     with pytest.raises(UserError, match=fault):
-        saved.load_model(None, treegauge.spark.storage.locate(str(model)), None)
+        treegauge.load_model(model)
 
 
 class LeavesAMark:

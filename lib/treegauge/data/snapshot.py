@@ -56,7 +56,8 @@ class Snapshot:
                     options = pa.ipc.IpcReadOptions(included_fields=places, use_threads=False)
                     yield from pa.ipc.open_file(file, options=options).read_all().to_batches()
 
-        if files and size <= _PLAN_BYTES and is_local(spark):
+        # PySpark makes no frame from Arrow that holds a user-defined type, such as an MLlib vector.
+        if files and size <= _PLAN_BYTES and is_local(spark) and '"type":"udt"' not in schema.json():
             return spark.createDataFrame(pa.Table.from_batches(read(files)).combine_chunks(), schema)
         runs = shares(len(files), task_count(spark, size, _TASK_BYTES))
         return generate(spark, read, [files[run.start : run.stop] for run in runs], schema)
