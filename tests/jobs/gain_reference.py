@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+import treegauge
 from treegauge.metrics import sorting
 
 
@@ -19,6 +20,30 @@ def in_many_buckets(per_bucket=60):
             patch.setattr(sorting, name, size)
         patch.setattr("treegauge.metrics.points.POINTS_ON_DRIVER", 300)
         yield
+
+
+def gain(data, **options):
+    data = pd.DataFrame(data) if isinstance(data, dict) else data
+    with treegauge.gain(data, **{"response": "y", "quiet": True, **options}) as result:
+        return tables_of(result)
+
+
+def random_rows(seed, size=900):
+    random = np.random.default_rng(seed)
+    score = random.random(size)
+    # A third tie coarsely, and a fifth share one score.
+    score = np.select([random.random(size) < 0.2, random.random(size) < 0.4], [0.5, score.round(1)], score)
+    return pd.DataFrame(
+        {
+            "y": (random.random(size) < score).astype(int),
+            "p": score,
+            "w": random.choice([0.1, 0.25, 3, 17.3], size),
+            "shop": random.choice(["a", "O'Brien", None], size, p=[0.8, 0.15, 0.05]),
+            "week": random.integers(3, size=size),
+            "leaf": random.integers(12, size=size),
+            "part": random.choice(["test", "train", None], size),
+        }
+    )
 
 
 def tables_of(result):

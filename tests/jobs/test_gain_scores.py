@@ -10,7 +10,9 @@ from tests.jobs.gain_reference import (
     check_curve,
     close,
     figures_of,
+    gain,
     in_many_buckets,
+    random_rows,
     rows_of,
     segments_of,
     tables_of,
@@ -19,30 +21,6 @@ from treegauge.errors import CheckFailed, UserError
 
 pytestmark = pytest.mark.usefixtures("spark")
 WAYS = pytest.mark.parametrize("way", [nullcontext, in_many_buckets])
-
-
-def gain(data, **options):
-    data = pd.DataFrame(data) if isinstance(data, dict) else data
-    with treegauge.gain(data, **{"response": "y", "quiet": True, **options}) as result:
-        return tables_of(result)
-
-
-def random_rows(seed, size=900):
-    random = np.random.default_rng(seed)
-    score = random.random(size)
-    # A third tie coarsely, and a fifth share one score.
-    score = np.select([random.random(size) < 0.2, random.random(size) < 0.4], [0.5, score.round(1)], score)
-    return pd.DataFrame(
-        {
-            "y": (random.random(size) < score).astype(int),
-            "p": score,
-            "w": random.choice([0.1, 0.25, 3, 17.3], size),
-            "shop": random.choice(["a", "O'Brien", None], size, p=[0.8, 0.15, 0.05]),
-            "week": random.integers(3, size=size),
-            "leaf": random.integers(12, size=size),
-            "part": random.choice(["test", "train", None], size),
-        }
-    )
 
 
 @WAYS
@@ -254,7 +232,7 @@ def test_a_failed_check_comes_after_the_run_is_written(tmp_path):
         ({"probability": {"2": "p"}}, "`probability`: no usable row has the class '2'"),
         ({"probability": {"1": "p", "1.0": "p"}}, "one class twice"),
         ({"probability": {"1": "p"}, "event": "0"}, "has no probabilities"),
-        ({"score": "p", "response": "id"}, "more than 1,000 classes"),
+        ({"score": "p", "response": "id", "event": 1}, "more than 1,000 classes"),
         ({"score": "p", "by": "id"}, "more than 10,000 segments"),
         ({"score": "p", "fold": "id"}, "more than 1,000 folds"),
         ({"node": "y", "response": "many", "by": "id % 3000"}, "3,001,000 curves"),

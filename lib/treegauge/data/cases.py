@@ -1,7 +1,7 @@
 """The rows that a job can use, checked and under canonical names."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType
 
-from treegauge.data.classes import find_class, in_order
+from treegauge.data.classes import find_class, in_order, matching_class
 from treegauge.data.counts import UNLABELLED, USABLE, Facet, RowCounter
 from treegauge.data.formats.files import stamp
 from treegauge.data.screening import Screening, no_test_rows, screen
@@ -24,7 +24,7 @@ from treegauge.spark.storage import Place
 lazy from treegauge.data.columns import Columns
 lazy from treegauge.data.sources import Source
 lazy from treegauge.progress import Progress
-lazy from treegauge.settings.shared import Analysis
+lazy from treegauge.settings.shared import Analysis, Predicting
 
 type Task = Literal["classification", "regression"]
 
@@ -67,13 +67,23 @@ class Cases:
         """`frame`, with labels left in their own type where that is cheaper to scan. See `key_sql`."""
         return self._usable(labelled=False)
 
+    @cached_property
+    def with_unlabelled(self) -> DataFrame:
+        """`keyed`, and the rows that lack only a response."""
+        return self._usable(labelled=False, unlabelled=True)
+
     @property
     def segment_columns(self) -> tuple[str, ...]:
         return tuple(self.segments)
 
     @property
     def rows_used(self) -> int:
-        return sum(count.rows for count in self.counts.values())
+        return sum(count.rows for count in self.counts.values()) + self.rows_awaiting
+
+    @property
+    def rows_awaiting(self) -> int:
+        """Those that are used though they have no response yet."""
+        return sum(self.unlabelled[side, None, None] for side in (False, True)) * self._screening.keeps_unlabelled
 
     @property
     def has_test(self) -> bool:
@@ -88,12 +98,15 @@ class Cases:
     def __exit__(self, *_: object) -> None:
         self._held.close()
 
-    def _usable(self, *, labelled: bool) -> DataFrame:
+    def _usable(self, *, labelled: bool, unlabelled: bool = False) -> DataFrame:
         screening, read = self._screening, label_sql if labelled else key_sql
         values = {name: read(name, held) for name, held in screening.labelled.items()}
         if self.task == "regression":
             values["response"] = number_sql("response", screening.labelled["response"])
-        usable = screening.rows.where(screening.usable_sql)
+        elif len({label for _, label in self.counts}) < len(self.classes):
+            # A class that no row has yet may not fit the column's type.
+            values["response"] = label_sql("response", screening.labelled["response"])
+        usable = screening.rows.where(screening.usable_sql(unlabelled=unlabelled))
         return usable.selectExpr(*(f"{sql} AS {name}" for name, sql in values.items()), *screening.others)
 
 
@@ -108,6 +121,7 @@ def select_cases(
     carried: Mapping[str, str] | None = None,
     most_classes: int = limits.CLASSES,
     work: Callable[[], Place | None] | None = None,
+    awaited: Sequence[str] | None = None,
 ) -> Cases:
     """Check the rows in one Spark job, and note those left out. Without a `task` or --task, the response decides.
 
@@ -116,8 +130,12 @@ def select_cases(
     the aliases in which infinity is an error, each with its wording, such as "--score 'p'".
 
     A source that may give other rows at its next scan is read once, into the folder that `work` gives.
+
+    With `awaited`, some or all labels may be still to come. It names the classes that are expected, if there are any.
     """
-    screening = screen(columns, settings, required or {}, finite or {}, carried or {})
+    screening = screen(
+        columns, settings, required or {}, finite or {}, carried or {}, keeps_unlabelled=awaited is not None
+    )
     with ExitStack() as held, progress.stage("Checking the rows"), columns.running_users_sql():
         held.enter_context(_unchanged(columns.source))
         if work is not None and not _is_steady(columns, settings) and (folder := work()) is not None:
@@ -129,7 +147,7 @@ def select_cases(
             screening = replace(screening, rows=rows, checked=checked)
         task, tallies = _count(screening, settings, task or getattr(settings, "task", None), most_classes)
         note = screening.verdict(_rows_by(tallies["response"], "state"))
-        cases = _cases(screening, settings, task, tallies)
+        cases = _cases(screening, settings, task, tallies, awaited or ())
         _check(cases, columns, settings)
         cases = replace(cases, _held=held.pop_all())
     if note:
@@ -165,7 +183,8 @@ def _count(
 ) -> tuple[Task, dict[str, pd.DataFrame]]:
     held = screening.labelled["response"]
     counter, facets = RowCounter(screening.states(), held), _facets(screening.labelled, settings, most_classes)
-    if task == "regression" and kind_of(held) == "text":
+    # A column without any value has no true type.
+    if task == "regression" and kind_of(held) == "text" and not counter.rows.where("response IS NOT NULL").isEmpty():
         raise UserError(f"Regression needs numbers, but --response {settings.response!r} holds text.")
     if task == "classification" or (task is None and kind_of(held) in ("text", "boolean")):
         return "classification", counter.take(facets)
@@ -205,7 +224,9 @@ def _rows_by(tally: pd.DataFrame, *names: str) -> Counter:
     return rows
 
 
-def _cases(screening: Screening, settings: Analysis, task: Task, tallies: dict[str, pd.DataFrame]) -> Cases:
+def _cases(
+    screening: Screening, settings: Analysis, task: Task, tallies: dict[str, pd.DataFrame], awaited: Sequence[str]
+) -> Cases:
     everything, usable = tallies["response"], _usable(tallies["response"])
     labels = usable.response if task == "classification" else [None] * len(usable)
     counts: dict[tuple[bool, str | None], Count] = {}
@@ -213,6 +234,9 @@ def _cases(screening: Screening, settings: Analysis, task: Task, tallies: dict[s
         before = counts.get((is_test, label), Count(0, 0.0))
         counts[is_test, label] = Count(before.rows + rows, before.weight + weight)
     classes = in_order(label for _, label in counts if label is not None)
+    if len(classes) < 2:
+        for label in awaited:
+            classes = classes if matching_class(label, classes) else in_order([*classes, label])
 
     segments: dict[str, tuple[str | None, ...]] = {}
     unlabelled: Counter[tuple[bool, str | None, str | None]] = Counter()
@@ -236,28 +260,36 @@ def _cases(screening: Screening, settings: Analysis, task: Task, tallies: dict[s
         int(everything.rows.sum()),
         counts,
         unlabelled,
-        (usable.lowest.min(), usable.highest.max()) if task == "regression" else None,
+        (usable.lowest.min(), usable.highest.max()) if task == "regression" and counts else None,
         screening,
         ExitStack(),
     )
 
 
+def single_class(response: str, label: str) -> UserError:
+    return UserError(
+        f"--response {response!r} has the single class {label!r} in the usable rows. "
+        "Two are needed: check the column, and any --where."
+    )
+
+
 def _check(cases: Cases, columns: Columns, settings: Analysis) -> None:
-    if len(cases.classes) == 1:
-        raise UserError(
-            f"--response {settings.response!r} has the single class {listed(cases.classes)} in the usable rows. "
-            "Two are needed: check the column, and any --where."
-        )
-    if cases.task == "regression" and settings.event is not None:
-        raise UserError(
-            f"--event names a class, but --response {settings.response!r} is taken as numbers to predict. "
-            "Add --task classification, or leave --event out."
-        )
+    if len(cases.classes) == 1 and not cases._screening.keeps_unlabelled:
+        raise single_class(settings.response, cases.classes[0])
+    if cases.task == "regression":
+        is_priced = settings.benefit is not None and isinstance(settings, Predicting)
+        if settings.event is not None or is_priced:
+            option = "--benefit" if is_priced else "--event"
+            raise UserError(
+                f"{option} needs classes, but --response {settings.response!r} is taken as numbers to predict. "
+                f"Add --task classification, or leave {option} out."
+            )
     if (segments := sum(map(len, cases.segments.values()))) > limits.SEGMENTS:
         raise UserError(f"--by gives {segments:,} segments in all, and the limit is {limits.SEGMENTS:,}. Use fewer.")
-    if "is_test" in cases._screening.others and not cases.has_test:
+    sides = {side for side, _ in cases.counts} | {side for side, *_ in cases.unlabelled if cases.rows_awaiting}
+    if "is_test" in cases._screening.others and True not in sides:
         raise no_test_rows(columns, settings)
-    if not cases.rows(is_test=False):
+    if False not in sides:
         raise UserError("Every usable row is a test row. Leave some for training, or give no test set.")
-    if len(cases.folds) == 1:
+    if len(cases.folds) == 1 and not cases.rows_awaiting:
         raise UserError(f"--fold has the single value {listed(cases.folds)}. Validation needs at least two folds.")

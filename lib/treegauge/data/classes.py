@@ -23,7 +23,7 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(numbers, key=lambda label: (numbers[label], label)))
 
 
-def find_class(wanted: str, classes: Sequence[str], option: str) -> str:
+def matching_class(wanted: str, classes: Sequence[str]) -> str | None:
     """The class spelt that way, or else the only one that differs in letter case, or is the same number."""
     if wanted in classes:
         return wanted
@@ -31,4 +31,10 @@ def find_class(wanted: str, classes: Sequence[str], option: str) -> str:
         alike = [label for label in classes if form(wanted) is not None and form(label) == form(wanted)]
         if len(alike) == 1:
             return alike[0]
-    raise UserError(f"{option}: no usable row has the class {wanted!r}. Choose from {listed(classes)}.")
+    return None
+
+
+def find_class(wanted: str, classes: Sequence[str], option: str) -> str:
+    if (found := matching_class(wanted, classes)) is None:
+        raise UserError(f"{option}: no usable row has the class {wanted!r}. Choose from {listed(classes)}.")
+    return found

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
-from pyspark.sql.types import DataType
+from pyspark.sql.types import DataType, DoubleType
 
 from treegauge.data.classes import as_number
+from treegauge.data.counts import UNLABELLED, USABLE
 from treegauge.data.sql import kind_of, label_sql, missing_sql, sql_name, sql_string
 from treegauge.errors import UserError, listed
 lazy from treegauge.data.columns import Columns
@@ -33,13 +34,17 @@ class Screening:
     """A row's state is the number, from 1, of its first mistake or else its first flaw; 0 if it has none."""
     checked: DataFrame
     """`rows`, perhaps without the columns that are only carried."""
+    keeps_unlabelled: bool
+    """Whether a row that lacks only its response is of use. That flaw then comes last."""
 
-    @property
-    def usable_sql(self) -> str:
-        return " AND ".join(f"NOT ({flaw.sql})" for flaw in self.flaws if flaw.remedy is None)
+    def usable_sql(self, *, unlabelled: bool) -> str:
+        return " AND ".join(f"NOT ({flaw.sql})" for flaw in self.flaws[unlabelled:] if flaw.remedy is None)
 
     def states(self) -> DataFrame:
-        numbered = sorted(enumerate(self.flaws, 1), key=lambda pair: pair[1].remedy is None)
+        numbered = sorted(
+            enumerate(self.flaws, 1),
+            key=lambda pair: (pair[1].remedy is None, self.keeps_unlabelled and pair[0] == UNLABELLED),
+        )
         state = " ".join(f"WHEN {flaw.sql} THEN {number}" for number, flaw in numbered)
         return self.checked.selectExpr(
             f"CASE {state} ELSE 0 END AS state",
@@ -50,14 +55,15 @@ class Screening:
 
     def verdict(self, rows_by_state: Counter[int]) -> str | None:
         """Refuse mistakes and a table with nothing to use. Otherwise, the note on the rows left out, if any are."""
-        found = [(flaw, rows) for state, flaw in enumerate(self.flaws, 1) if (rows := rows_by_state[state])]
+        kept = {USABLE, UNLABELLED} if self.keeps_unlabelled else {USABLE}
+        found = [(self.flaws[state - 1], rows) for state, rows in sorted(rows_by_state.items()) if state not in kept]
         for flaw, rows in found:
             if flaw.remedy:
                 raise UserError(f"{flaw.wording} in {_rows(rows)}. {flaw.remedy}")
         reasons = ", ".join(f"{rows:,} with {flaw.wording}" for flaw, rows in found)
         if not rows_by_state.total():
             raise UserError("There are no usable rows: the input is empty, or --where keeps none of it.")
-        if not rows_by_state[0]:
+        if not kept & set(rows_by_state):
             raise UserError(f"There are no usable rows: {reasons}. Check the columns named, and any --where.")
         if not found:
             return None
@@ -75,8 +81,13 @@ def screen(
     required: Mapping[str, tuple[str, str]],
     finite: Mapping[str, str],
     carried: Mapping[str, str],
+    *,
+    keeps_unlabelled: bool,
 ) -> Screening:
-    labelled = {"response": columns.plain(settings.response, "--response")}
+    is_absent = keeps_unlabelled and columns.find(settings.response) is None
+    labelled = {
+        "response": ("double(NULL)", DoubleType()) if is_absent else columns.plain(settings.response, "--response")
+    }
     if (fold := getattr(settings, "fold", None)) is not None:
         labelled["fold"] = columns.plain(fold, "--fold")
     labelled |= {f"segment_{place}": columns.value(by, "--by") for place, by in enumerate(dict.fromkeys(settings.by))}
@@ -104,7 +115,7 @@ def screen(
     others |= {sql_name(alias): sql for alias, sql in aliases.items()}
     selected = {name: sql for name, (sql, _) in labelled.items()} | others
     rows = columns.frame.selectExpr(*(f"{sql} AS {name}" for name, sql in selected.items()))
-    return Screening(rows, types, list(others), flaws, rows)
+    return Screening(rows, types, list(others), flaws, rows, keeps_unlabelled)
 
 
 def _test_sql(columns: Columns, settings: Analysis) -> str | None:

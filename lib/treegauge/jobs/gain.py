@@ -5,25 +5,32 @@ from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 
 from treegauge.data.classes import as_number, find_class
 from treegauge.data.sql import label_sql
 from treegauge.data.steadiness import changed
 from treegauge.errors import UserError, listed
+from treegauge.metrics.accuracy import concatenate
+from treegauge.metrics.drift import Bins
 from treegauge.metrics.nodes import node_tables
-from treegauge.metrics.scores import score_tables
-from treegauge.output.schemas import Tables
+from treegauge.metrics.scores import score_curves
+from treegauge.metrics.versus import compare
+from treegauge.output.baseline import Baseline, open_baseline
+from treegauge.output.schemas import VERSUS, Tables
+from treegauge.settings.fields import as_label
 from treegauge.spark.storage import Place
-lazy from treegauge.data.cases import Cases, select_cases
+lazy from treegauge.data.cases import Cases, Task, select_cases, single_class
 lazy from treegauge.data.columns import Columns
 lazy from treegauge.jobs.job import Job, Outcome
+lazy from treegauge.metrics.curves import Curves
 lazy from treegauge.settings.jobs import GainSettings
 
 _OBVIOUS_EVENTS = {(0, 1), ("false", "true"), ("no", "yes")}
 
 
 def run_gain(job: Job, settings: GainSettings) -> Outcome:
-    columns = Columns(job.source, settings.where)
+    columns, baseline = Columns(job.source, settings.where), open_baseline(settings)
     option = "--probability" if settings.score is None else "--score"
     given = list(settings.probability.values()) if settings.score is None else [settings.score]
     scores = {f"score_{place}": name for place, name in enumerate(given)}
@@ -34,21 +41,55 @@ def run_gain(job: Job, settings: GainSettings) -> Outcome:
     if scores and settings.fold is not None:
         settings = settings.model_copy(update={"by": [*settings.by, settings.fold]})
     finite = {alias: f"{option} {name!r}" for alias, name in scores.items()}
+    if settings.versus is not None:
+        required["versus"] = (columns.numeric(settings.versus, "--versus"), "a missing second score")
+        finite["versus"] = f"--versus {settings.versus!r}"
+    awaited = None
+    if baseline is not None:
+        if settings.score is not None and settings.event is None and len(baseline.events) == 1:
+            settings = settings.model_copy(update={"event": baseline.events[0]})
+        awaited = [*baseline.events, *settings.probability]
 
     cases = select_cases(
         columns,
         job.progress,
         settings,
-        task="classification",
+        task=_task(columns, settings, baseline),
         required=required,
         finite=finite,
         work=partial(_any_work_folder, job),
+        awaited=awaited,
     )
     with cases:
-        tables = _by_scores(job, cases, settings, list(scores)) if scores else _by_nodes(job, cases, settings)
+        if cases.response_range is not None:
+            _check_amounts(*cases.response_range, settings)
+        tables = _by_scores(job, cases, settings, list(scores), baseline) if scores else _by_nodes(job, cases, settings)
     if not _agree(tables["metrics"], cases):
         raise changed(job.source.name)
     return Outcome(tables, cases.rows_read, cases.rows_used)
+
+
+def _task(columns: Columns, settings: GainSettings, baseline: Baseline | None) -> Task | None:
+    """None leaves it to the number of values that the response has."""
+    if baseline is not None:
+        return "classification" if baseline.events else "regression"
+    if settings.task == "regression":
+        columns.numeric(settings.response, "--response")
+    is_number = columns.kind(columns.resolve(settings.response, "--response")) == "number"
+    may_be_amount = is_number and settings.score is not None and settings.event is None
+    return settings.task or (None if may_be_amount else "classification")
+
+
+def _check_amounts(lowest: float, highest: float, settings: GainSettings) -> None:
+    is_guessed = settings.task is None and settings.baseline is None
+    if is_guessed and lowest == highest:
+        raise single_class(settings.response, as_label(lowest))
+    if lowest < 0:
+        raise UserError(
+            f"The gain of an amount needs values from 0 up, but --response {settings.response!r} goes down to "
+            f"{lowest:g}. Correct them, or leave those rows out with --where."
+            + (" If the values are classes, add --event." if is_guessed else "")
+        )
 
 
 def _any_work_folder(job: Job) -> Place | None:
@@ -78,20 +119,54 @@ def _by_nodes(job: Job, cases: Cases, settings: GainSettings) -> Tables:
     return tables | {"metrics": tables["metrics"].filter(pc.field("metric") != "misclassification_rate")}
 
 
-def _by_scores(job: Job, cases: Cases, settings: GainSettings, aliases: list[str]) -> Tables:
-    scores = (
-        {_scored_event(cases, settings): aliases[0]} if settings.score else _probabilities(cases, settings, aliases)
-    )
-    frame, validations = cases.keyed, ["kfold" if cases.folds else "training" if cases.has_test else "scored"]
-    if cases.has_test:
-        frame, validations = frame.selectExpr("*", "CAST(is_test AS TINYINT) AS validation"), [*validations, "test"]
-    with job.progress.stage("Ranking the cases"):
-        return score_tables(
-            job.work, frame, cases, settings, validations=validations, scores=scores, fold=settings.fold
+def _by_scores(job: Job, cases: Cases, settings: GainSettings, aliases: list[str], baseline: Baseline | None) -> Tables:
+    is_one = settings.score is not None
+    scores = {_scored_event(cases, settings): aliases[0]} if is_one else _probabilities(cases, settings, aliases)
+    has_test = settings.split is not None or settings.test_where is not None
+    validations = ["kfold" if settings.fold is not None else "training" if has_test else "scored", *["test"] * has_test]
+
+    def curves(frame: DataFrame, scores: dict[str | None, str], suffix: str = "", carried: str | None = None) -> Curves:
+        frame = frame.selectExpr("*", "CAST(is_test AS TINYINT) AS validation") if has_test else frame
+        names = [name + suffix for name in validations]
+        return score_curves(
+            job.work, frame, cases, settings, validations=names, scores=scores, fold=settings.fold, carried=carried
         )
 
+    # DeLong's test is of unweighted classes.
+    is_paired = settings.versus is not None and settings.weight is None and bool(cases.classes)
+    frame = cases.with_unlabelled if cases.rows_awaiting else cases.keyed
+    first, bins = curves(frame, scores, carried="versus" if is_paired else None), None
+    if baseline is not None:
+        _note_gaps(job, cases, baseline)
+        bins = Bins.of(baseline, first.names)
+        first = bins.counting(first)
+    with job.progress.stage("Ranking the cases"):
+        if settings.versus is None:
+            measured, other = first.measure(), None
+        else:
+            second = curves(cases.keyed.drop("node"), dict.fromkeys(scores, "versus"), VERSUS)
+            measured, other = compare(first, second, paired=is_paired)
+    if bins is not None:
+        measured = bins.with_drift(measured)
+    return concatenate(measured.tables, other.tables if other else {})
 
-def _scored_event(cases: Cases, settings: GainSettings) -> str:
+
+def _note_gaps(job: Job, cases: Cases, baseline: Baseline) -> None:
+    if not cases.counts:
+        job.progress.note("No row has a response yet, so only the drift of the scores is measured.")
+    elif cases.rows_awaiting:
+        job.progress.note(f"Rows with no response yet count only in psi: {cases.rows_awaiting:,} of them.")
+    if baseline.unlabelled:
+        job.progress.note(
+            f"The baseline's scores are those of its labelled rows, which leaves out {baseline.unlabelled:,.0f}."
+        )
+    if absent := [column for column in cases.segments if column not in baseline.segment_columns]:
+        job.progress.note(f"The baseline was not sliced by {listed(absent)}, so those segments have no drift figures.")
+
+
+def _scored_event(cases: Cases, settings: GainSettings) -> str | None:
+    if cases.task == "regression":
+        return None
     if settings.event is not None:
         return cases.events[0]
     plain = {label.casefold() if as_number(label) is None else as_number(label): label for label in cases.classes}
@@ -103,7 +178,7 @@ def _scored_event(cases: Cases, settings: GainSettings) -> str:
     )
 
 
-def _probabilities(cases: Cases, settings: GainSettings, aliases: list[str]) -> dict[str, str]:
+def _probabilities(cases: Cases, settings: GainSettings, aliases: list[str]) -> dict[str | None, str]:
     """The column of each event, in the order of the classes."""
     classes = [find_class(label, cases.classes, "--probability") for label in settings.probability]
     if len(set(classes)) < len(classes):

@@ -2,6 +2,8 @@
 
 A slot is a range of one curve's scores: from its top, inclusive, down to the next slot's top. An entry's code is
 4 * slot + 2 * (it is no event) + (its score is the slot's top). A run is the entries of one slot and kind.
+
+In the curve of an amount, a threshold's events are the sum of that amount, and its others are all its cases.
 """
 
 import math
@@ -86,13 +88,20 @@ def append_runs(values: np.ndarray, sizes: np.ndarray, ends: np.ndarray, into: n
 
 @kernel
 def merge_runs(
-    values: np.ndarray, starts: np.ndarray, tops: np.ndarray, at_top: np.ndarray, table: np.ndarray
+    scores: np.ndarray,
+    weights: np.ndarray,
+    amounts: np.ndarray,
+    starts: np.ndarray,
+    tops: np.ndarray,
+    at_top: np.ndarray,
+    table: np.ndarray,
+    places: np.ndarray,
 ) -> np.ndarray:
-    """Fill the table (threshold, events, others) from ascending runs of scores, and weights if `values` has them.
+    """Fill the table (threshold, events, others) from ascending runs of scores, and `places` with each entry's place.
 
-    Returns where each slot's thresholds start.
+    `weights`, `amounts` and `places` may be empty. Returns where each slot's thresholds start.
     """
-    scores, weighted, size = values[0], len(values) > 1, 0
+    size = 0
     firsts = np.empty(len(tops) + 1, np.int64)
     for slot in range(len(tops)):
         firsts[slot] = size
@@ -111,14 +120,25 @@ def merge_runs(
                     table[0, size], table[1, size], table[2, size] = threshold, events, others
                     size += 1
                 threshold, events, others = scores[entry] + 0.0, 0.0, 0.0
-            weight = values[1, entry] if weighted else 1.0
-            events += weight * is_event
-            others += weight * (1 - is_event)
+            weight = weights[entry] if len(weights) else 1.0
+            if len(amounts):
+                events += weight * amounts[entry]
+                others += weight
+            else:
+                events += weight * is_event
+                others += weight * (1 - is_event)
+            if len(places):
+                places[entry] = size
         if events + others > 0:
             table[0, size], table[1, size], table[2, size] = threshold, events, others
             size += 1
     firsts[-1] = size
     return firsts
+
+
+@inlined
+def _cases(events: float, others: float, of_amount: bool) -> float:
+    return others if of_amount else events + others
 
 
 @inlined
@@ -128,7 +148,7 @@ def _loss(probability: float) -> float:
 
 @kernel
 def trace(
-    table: np.ndarray, starts: np.ndarray, above: np.ndarray, totals: np.ndarray, most_points: int
+    table: np.ndarray, starts: np.ndarray, above: np.ndarray, totals: np.ndarray, most_points: int, of_amount: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """For parts of curves: their shares of SUMS, and the step in which each threshold starts.
 
@@ -139,9 +159,10 @@ def trace(
     for part in range(len(above)):
         hits, alarms = above[part, 0], above[part, 1]
         all_events, all_others = totals[part, 0], totals[part, 1]
-        per_event, per_other, decile = 1 / all_events, 1 / all_others, (all_events + all_others) / 10
-        steps_per_case = (most_points - 1) / (all_events + all_others) * (1 + _NUDGE)
-        step = min(int((hits + alarms) * steps_per_case), most_points - 2) if hits + alarms > 0 else -1
+        all_cases, reached = _cases(all_events, all_others, of_amount), _cases(hits, alarms, of_amount)
+        per_event, per_other, decile = 1 / all_events, 1 / all_others, all_cases / 10
+        steps_per_case = (most_points - 1) / all_cases * (1 + _NUDGE)
+        step = min(int(reached * steps_per_case), most_points - 2) if reached > 0 else -1
         area = event_squares = other_squares = ks = top_decile = event_loss = other_loss = brier = 0.0
         for point in range(starts[part], starts[part + 1]):
             score, events, others = table[0, point], table[1, point], table[2, point]
@@ -151,18 +172,19 @@ def trace(
             area += others * (hits + events / 2)
             event_squares += events * below_event * below_event
             other_squares += others * above_other * above_other
-            if hits + alarms < decile:
-                top_decile += events * min((decile - hits - alarms) / (events + others), 1.0)
-            if events > 0:
+            if reached < decile:
+                top_decile += events * min((decile - reached) / _cases(events, others, of_amount), 1.0)
+            if events > 0 and not of_amount:
                 event_loss += events * _loss(score)
-            if others > 0:
+            if others > 0 and not of_amount:
                 other_loss += others * _loss(1 - score)
             brier += events * (1 - score) ** 2 + others * score**2
             hits += events
             alarms += others
             ks = max(ks, hits * per_event - alarms * per_other)
             steps[point] = step
-            step = min(int((hits + alarms) * steps_per_case), most_points - 2)
+            reached = _cases(hits, alarms, of_amount)
+            step = min(int(reached * steps_per_case), most_points - 2)
         for place, value in enumerate(
             (area, event_squares, other_squares, ks, top_decile, event_loss, other_loss, brier)
         ):
@@ -171,7 +193,30 @@ def trace(
 
 
 @kernel
-def slice_up(table: np.ndarray, starts: np.ndarray, before: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def most_profitable(
+    table: np.ndarray, starts: np.ndarray, above: np.ndarray, benefit: float, cost: float, of_amount: bool
+) -> np.ndarray:
+    """Parts × (merit, threshold, events, cases) at each part's best threshold; zeros if none makes a profit.
+
+    The merit is the profit at a slightly higher cost, so that of equal profits the one with fewer cases wins.
+    """
+    best = np.zeros((len(above), 4))
+    for part in range(len(above)):
+        hits, alarms = above[part, 0], above[part, 1]
+        for point in range(starts[part], starts[part + 1]):
+            hits += table[1, point]
+            alarms += table[2, point]
+            cases = _cases(hits, alarms, of_amount)
+            merit = benefit * hits - cost * (1 + _NUDGE) * cases
+            if merit > best[part, 0] and table[1, point] > 0:
+                best[part, 0], best[part, 1], best[part, 2], best[part, 3] = merit, table[0, point], hits, cases
+    return best
+
+
+@kernel
+def slice_up(
+    table: np.ndarray, starts: np.ndarray, before: np.ndarray, edges: np.ndarray, of_amount: bool
+) -> np.ndarray:
     """Cut parts of curves where the cumulative cases reach their edges, sharing out a threshold that lies across.
 
     Gives 4 × parts × edges: the highest threshold here that reaches the edge, and the slice's sums of events, scores
@@ -183,7 +228,7 @@ def slice_up(table: np.ndarray, starts: np.ndarray, before: np.ndarray, edges: n
         reached, edge = before[part], 0
         events = scores = squares = 0.0
         for point in range(starts[part], starts[part + 1]):
-            score, cases = table[0, point], table[1, point] + table[2, point]
+            score, cases = table[0, point], _cases(table[1, point], table[2, point], of_amount)
             left = cases
             while edge < edges.shape[1] and reached + left >= edges[part, edge] * (1 - _NUDGE):
                 taken = min(max(edges[part, edge] - reached, 0.0), left)

@@ -10,7 +10,7 @@ lazy import pandas as pd
 from treegauge.data.sql import sql_string
 from treegauge.metrics.mistakes import ClassCosts
 from treegauge.metrics.regression import regression_tables
-from treegauge.metrics.scores import score_tables
+from treegauge.metrics.scores import score_curves
 from treegauge.output.schemas import Tables, result_table
 from treegauge.spark.session import frame_from_arrow
 from treegauge.spark.storage import Place
@@ -36,14 +36,15 @@ def judge(
     """
     if validations is None:
         validations = sorted(row.validation for row in predictions.select("validation").distinct().collect())
-    scores = {event: f"probability_{cases.classes.index(event)}" for event in cases.events}
+    scores: dict[str | None, str] = {event: f"probability_{cases.classes.index(event)}" for event in cases.events}
     place = " ".join(f"WHEN {sql_string(validation)} THEN {place}" for place, validation in enumerate(validations))
     frame = predictions.selectExpr(
         *(name for name in predictions.columns if name != "validation"), f"CASE validation {place} END AS validation"
     ).where(f"validation IS NOT NULL AND nanvl({next(iter(scores.values()), 'prediction')}, NULL) IS NOT NULL")
     if cases.task == "regression":
         return regression_tables(frame, cases, validations)
-    return score_tables(work, frame, cases, settings, validations=validations, scores=scores, class_costs=class_costs)
+    curves = score_curves(work, frame, cases, settings, validations=validations, scores=scores, class_costs=class_costs)
+    return curves.measure().tables
 
 
 def model_figure(metric: str, estimate: float, validations: Sequence[str]) -> pa.Table:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from treegauge.kernels import ranking
+
 
 class Entries(NamedTuple):
     """Some rows, as numbers. A row is an entry of one curve for each slicing and event."""
@@ -15,11 +17,16 @@ class Entries(NamedTuple):
     scores: np.ndarray
     """Events × rows."""
     classes: np.ndarray
+    """-1 for a row without a response."""
     weights: np.ndarray | None = None
     nodes: pa.ListArray | None = None
     """The terminal nodes that each row stands for."""
     tally: Any = None
     """Whatever else is counted in the same scan. Tallies add up with `+`."""
+    amounts: np.ndarray | None = None
+    """For the gain of an amount."""
+    carried: np.ndarray | None = None
+    """A value that stays with each entry while it is sorted."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,15 @@ class Buckets:
 
     def curves_of(self, slots: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.first, slots, "right") - 1
+
+    def locate(self, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
+        """The entries' codes, as in `kernels.ranking`, and how many have each."""
+        return ranking.locate(entries.scopes, entries.scores, entries.classes, self.events, self.first, self.tops)
+
+    def sums(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The sum of the rows' values for each code."""
+        spread = np.broadcast_to(values, codes.shape).ravel()
+        return np.bincount(codes.ravel() + 1, spread, 4 * len(self.tops) + 1)[1:].astype(float)
 
     @classmethod
     def single(cls, events: np.ndarray, curves: int) -> Buckets:

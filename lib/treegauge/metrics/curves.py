@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +14,10 @@ from treegauge.data.staging.scratch import fresh_name
 from treegauge.errors import UserError
 from treegauge.kernels import ranking as kernels
 from treegauge.metrics import points
+from treegauge.metrics.mistakes import Mistakes
+from treegauge.metrics.profit import Prices, profit_metrics
 from treegauge.metrics.scopes import CurveNames
-from treegauge.metrics.sorting import Ranking, is_small, sort_curves
+from treegauge.metrics.sorting import Ranking, is_small, scanned, sort_curves
 from treegauge.metrics.summaries import Parts, Summaries
 from treegauge.metrics.thresholds import Thresholds
 from treegauge.output.schemas import Tables
@@ -32,38 +36,81 @@ def check_size(cases: Cases, settings: Analysis, validations: int, events: int) 
         )
 
 
-def curve_tables(
-    spark: SparkSession,
-    work: Callable[[], Place],
-    cases: Cases,
-    settings: Analysis,
-    names: CurveNames,
-    data: DataFrame | pa.Table,
-    rows: int,
-    ranking: Ranking,
-) -> Tables:
-    """If the ranking's entries count `Mistakes`, their metrics and `confusion` are added."""
-    scopes, events = names.scopes, len(names.events)
-    check_size(cases, settings, len(scopes.validations), events)
-    most_points, folder = settings.max_points or 2**52, None
-    if not (isinstance(data, pa.Table) or is_small(ranking, rows)):
-        folder = _points_folder(work, len(names) * most_points, has_nodes="nodes" in data.columns)
-    finish = partial(_sums_and_points, most_points=most_points, quantiles=settings.quantiles, folder=folder)
-    buckets, mistakes = sort_curves(data, rows, ranking, finish)
-    gain = points.gain_rows(spark, [own for _, own in buckets], names, most_points)
+class Measured(NamedTuple):
+    tables: Tables
+    summaries: Summaries
+    shown: np.ndarray
+    """The scopes that have metrics."""
+    tally: Any
 
-    with np.errstate(all="ignore"):
-        summaries = Summaries.of([parts for parts, _ in buckets], names)
-        figures = {"cases": summaries.cases[::events], "unlabelled_cases": scopes.unlabelled(cases)}
-        if events == len(cases.classes) > 2:
-            figures["log_loss"] = summaries.log_loss_over_classes()
-        shown, by_event = scopes.shown(figures), summaries.figures(weighted=settings.weight is not None)
-        metrics = [scopes.metrics(shown, figures), scopes.metrics(shown, by_event, names.events)]
-        tables = {"gain": gain, "gain_quantiles": summaries.quantile_rows()}
-        if mistakes is not None:
-            metrics.append(mistakes.metrics(scopes))
-            tables["confusion"] = mistakes.confusion(scopes, cases.classes)
-    return tables | {"metrics": pa.concat_tables(metrics)}
+    def with_figures(self, figures: dict[str, np.ndarray]) -> Measured:
+        """With more rows of `metrics`, from a figure for each curve."""
+        names = self.summaries.names
+        metrics = pa.concat_tables([self.tables["metrics"], names.scopes.metrics(self.shown, figures, names.events)])
+        return self._replace(tables=self.tables | {"metrics": metrics})
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Some curves, and the rows from which the ranking reads them."""
+
+    spark: SparkSession
+    work: Callable[[], Place]
+    cases: Cases
+    settings: Analysis
+    names: CurveNames
+    data: DataFrame | pa.Table
+    rows: int
+    ranking: Ranking
+    test_sql: str
+    """Selects the test rows of `data`, if it has any."""
+
+    def measure(self) -> Measured:
+        """If the ranking's entries count `Mistakes`, their metrics and `confusion` are added."""
+        return self.measured(*sort_curves(self.data, self.rows, self.ranking, self.finisher()))
+
+    def finisher(self) -> Callable[[Thresholds], tuple[Parts, points.Points]]:
+        """What a task makes of a sorted bucket."""
+        check_size(self.cases, self.settings, len(self.names.scopes.validations), len(self.names.events))
+        folder = None
+        if not (isinstance(self.data, pa.Table) or is_small(self.ranking, self.rows)):
+            has_nodes = "nodes" in self.data.columns
+            folder = _points_folder(self.work, len(self.names) * self._most_points, has_nodes=has_nodes)
+        return partial(
+            _sums_and_points,
+            most_points=self._most_points,
+            quantiles=self.settings.quantiles,
+            prices=Prices.of(self.settings),
+            of_amount=self.names.of_amount,
+            folder=folder,
+        )
+
+    def measured(self, buckets: list[tuple[Parts, points.Points]], tally: Any) -> Measured:
+        """From what the finisher made of each bucket."""
+        names, scopes, events = self.names, self.names.scopes, len(self.names.events)
+        gain = points.gain_rows(self.spark, [own for _, own in buckets], names, self._most_points)
+        with np.errstate(all="ignore"):
+            summaries = Summaries.of([parts for parts, _ in buckets], names)
+            figures = {"cases": summaries.cases[::events], "unlabelled_cases": scopes.unlabelled(self.cases)}
+            if events == len(self.cases.classes) > 2:
+                figures["log_loss"] = summaries.log_loss_over_classes()
+            shown, by_event = scopes.shown(figures), summaries.figures(weighted=self.settings.weight is not None)
+            metrics = [scopes.metrics(shown, figures), scopes.metrics(shown, by_event, names.events)]
+            tables = {"gain": gain, "gain_quantiles": summaries.quantile_rows()}
+            if isinstance(tally, Mistakes):
+                metrics.append(tally.metrics(scopes))
+                tables["confusion"] = tally.confusion(scopes, self.cases.classes)
+            if prices := Prices.of(self.settings):
+                metrics += profit_metrics(prices, summaries, shown, self.ranking.events, self._scan_test_rows)
+        return Measured(tables | {"metrics": pa.concat_tables(metrics)}, summaries, shown, tally)
+
+    @property
+    def _most_points(self) -> int:
+        return self.settings.max_points or 2**52
+
+    def _scan_test_rows(self, count: Callable[..., Any]) -> Any:
+        data = self.data if isinstance(self.data, pa.Table) else self.data.where(self.test_sql)
+        return scanned(data, self.rows, self.ranking, count)
 
 
 def _points_folder(work: Callable[[], Place], most_points: int, *, has_nodes: bool) -> Place | None:
@@ -83,13 +130,20 @@ def _points_folder(work: Callable[[], Place], most_points: int, *, has_nodes: bo
 
 
 def _sums_and_points(
-    bucket: Thresholds, most_points: int, quantiles: int, folder: Place | None
+    bucket: Thresholds, most_points: int, quantiles: int, prices: Prices | None, of_amount: bool, folder: Place | None
 ) -> tuple[Parts, points.Points]:
     """The sums come from every threshold, before any thinning."""
-    table, starts, totals = bucket.table, bucket.starts, bucket.totals
-    sums, steps = kernels.trace(table, starts, bucket.above, totals, most_points)
-    edges = np.outer(totals.sum(axis=1), np.arange(1, quantiles + 1) / quantiles)
-    slices = kernels.slice_up(table, starts, bucket.above.sum(axis=1), edges)[:3].transpose(1, 2, 0)
+    perfect = None
+    if of_amount:
+        # Each scope has a second curve, in which the amount ranks itself. Only its area is kept.
+        bucket, ideal = bucket.of_event(0, 2), bucket.of_event(1, 2)
+        perfect = ideal.curves, kernels.trace(ideal.table, ideal.starts, ideal.above, ideal.totals, 2, True)[0][:, 0]
+    table, starts, above, totals = bucket.table, bucket.starts, bucket.above, bucket.totals
+    sums, steps = kernels.trace(table, starts, above, totals, most_points, of_amount)
+    before, cases = (counts[:, int(of_amount) :].sum(axis=1) for counts in (above, totals))
+    edges = np.outer(cases, np.arange(1, quantiles + 1) / quantiles)
+    slices = kernels.slice_up(table, starts, before, edges, of_amount)[:3].transpose(1, 2, 0)
     improper = (table[0, starts[:-1]] > 1) | (table[0, starts[1:] - 1] < 0)
-    parts = Parts(bucket.curves, bucket.own, sums, slices, improper)
+    best = kernels.most_profitable(table, starts, above, *prices, of_amount) if prices else np.zeros((len(above), 4))
+    parts = Parts(bucket.curves, bucket.own, sums, slices, improper, best, perfect)
     return parts, points.bucket_points(bucket, steps, most_points, folder)

@@ -1,7 +1,8 @@
 """The gain chart's steps, in Spark: order the thresholds, accumulate their counts, and turn the counts into rates.
 
 A point is a row of `curve`, `threshold`, and the `events` and `others` (non-events) that have that threshold. Its
-threshold is a node's event rate or a score. A column `nodes` is passed through.
+threshold is a node's event rate or a score. A column `nodes` is passed through. In the curve of an amount, `events` is
+the sum of that amount, and `others` is all the cases.
 """
 
 from pyspark.sql import DataFrame
@@ -12,13 +13,13 @@ _EARLIER = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
 _ALL = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
 
 
-def gain_table(points: DataFrame) -> DataFrame:
-    return _rates(_two_by_two(_accumulated(points)))
+def gain_table(points: DataFrame, *, of_amount: bool) -> DataFrame:
+    return _rates(_two_by_two(_accumulated(points)), of_amount)
 
 
-def long_gain_table(points: DataFrame, tasks: int) -> DataFrame:
+def long_gain_table(points: DataFrame, tasks: int, *, of_amount: bool) -> DataFrame:
     """For curves too long for one task. The points' `bucket` numbers ranges of falling thresholds."""
-    return _rates(_two_by_two(_accumulated_by_bucket(points, tasks)))
+    return _rates(_two_by_two(_accumulated_by_bucket(points, tasks)), of_amount)
 
 
 def _accumulated(points: DataFrame) -> DataFrame:
@@ -64,22 +65,28 @@ def _two_by_two(counts: DataFrame) -> DataFrame:
         "*",
         "IF(cum_events > all_events * (1 - 1e-12), all_events, cum_events) AS true_positives",
         "IF(cum_others > all_others * (1 - 1e-12), all_others, cum_others) AS false_positives",
-        "events + others AS cases",
-        "all_events + all_others AS all_cases",
+        "all_events - true_positives AS false_negatives",
+        "all_others - false_positives AS true_negatives",
     )
 
 
-def _rates(counts: DataFrame) -> DataFrame:
+def _rates(counts: DataFrame, of_amount: bool) -> DataFrame:
     """The chart plots `gain_pct`, the true positive rate, against `cum_data_pct`. An undefined rate is null."""
+    of_classes = ["true_positives", "false_negatives", "false_positives", "true_negatives"]
+    of_classes.append("100 * try_divide(false_positives, all_others) AS false_positive_pct")
+    is_case = int(not of_amount)
     return counts.selectExpr(
-        *("curve", "point_number", "threshold", "cases", "events", "true_positives", "false_positives"),
+        "*",
+        f"{is_case} * events + others AS cases",
+        f"{is_case} * true_positives + false_positives AS cum_cases",
+        f"{is_case} * all_events + all_others AS all_cases",
+    ).selectExpr(
+        *("curve", "point_number", "threshold", "cases", "events"),
         *(["nodes"] if "nodes" in counts.columns else []),
-        "all_events - true_positives AS false_negatives",
-        "all_others - false_positives AS true_negatives",
+        *([] if of_amount else of_classes),
         "100 * (cases / all_cases) AS data_pct",
-        "100 * ((true_positives + false_positives) / all_cases) AS cum_data_pct",
+        "100 * (cum_cases / all_cases) AS cum_data_pct",
         "100 * try_divide(true_positives, all_events) AS gain_pct",
-        "100 * try_divide(false_positives, all_others) AS false_positive_pct",
         "try_divide(events / cases, all_events / all_cases) AS lift",
-        "try_divide(true_positives / (true_positives + false_positives), all_events / all_cases) AS cum_lift",
+        "try_divide(true_positives / cum_cases, all_events / all_cases) AS cum_lift",
     )

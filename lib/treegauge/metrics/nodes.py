@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from treegauge.data.sql import sql_string
 from treegauge.metrics import sorting
 from treegauge.metrics.buckets import Entries
-from treegauge.metrics.curves import check_size, curve_tables
+from treegauge.metrics.curves import Curves, check_size
 from treegauge.metrics.mistakes import ClassCosts, Mistakes
 from treegauge.metrics.scopes import CurveNames, Scopes, nodes_of, numbers, places, weights_of
 from treegauge.metrics.scores import class_places
@@ -85,9 +85,8 @@ def node_tables(
 
     ranking = sorting.Ranking(read, class_places(cases, cases.events), len(scopes), per_row)
     rows = sum(totals["groups"].to_pylist())
-    return curve_tables(
-        frame.sparkSession, work, cases, settings, CurveNames(scopes, cases.events), data, rows, ranking
-    )
+    names, test_sql = CurveNames(scopes, cases.events), "validation = 'test_as_trained'"
+    return Curves(frame.sparkSession, work, cases, settings, names, data, rows, ranking, test_sql).measure().tables
 
 
 @dataclass(frozen=True)

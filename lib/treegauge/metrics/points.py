@@ -103,7 +103,8 @@ def gain_rows(
         points = _merged_by_step(points, has_nodes=has_nodes)
     if has_nodes:
         points = _with_nodes_listed(points, as_text=any(bucket.has_text_nodes for bucket in buckets))
-    gain = long_gain_table(points, tasks) if by_bucket else gain_table(points)
+    of_amount = names.of_amount
+    gain = long_gain_table(points, tasks, of_amount=of_amount) if by_bucket else gain_table(points, of_amount=of_amount)
 
     def labelled(rows: pa.Table) -> pa.Table:
         columns = dict(zip(rows.column_names, rows.columns, strict=True))

@@ -72,7 +72,7 @@ def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
 
 
 def regression_tables(frame: DataFrame, cases: Cases, validations: Sequence[str]) -> Tables:
-    """The frame is as for `score_tables`, with `prediction`. The sizes of the residuals are sorted as scores are."""
+    """The frame is as for `score_curves`, with `prediction`. The sizes of the residuals are sorted as scores are."""
     scopes, weighted = Scopes(tuple(validations), cases.segments), "weight" in frame.columns
     origin = min(max(0.0, cases.response_range[0]), cases.response_range[1]) if cases.response_range else 0.0
     optional = ["weight"] if weighted else []
@@ -96,7 +96,8 @@ def regression_tables(frame: DataFrame, cases: Cases, validations: Sequence[str]
 
     def finish(part: Thresholds) -> np.ndarray:
         sums = np.zeros((2, len(validations), len(LARGEST_PCT)))
-        sums[:, part.curves] = slice_up(part.table, part.starts, part.above[:, 0].copy(), edges(part.totals[:, 0]))[2:]
+        before = part.above[:, 0].copy()
+        sums[:, part.curves] = slice_up(part.table, part.starts, before, edges(part.totals[:, 0]), False)[2:]
         return sums
 
     ranking = Ranking(read, np.zeros(1, np.int32), len(validations), 1 + len(scopes.segments))

@@ -71,7 +71,7 @@ class Scopes:
     def labels(self, scopes: np.ndarray) -> dict[str, pa.Array]:
         """The scope columns of a result table."""
         validation, segment = np.divmod(scopes, self.per_validation)
-        columns, values = zip(*self._segment_labels, strict=True)
+        columns, values = zip(*self.segment_labels, strict=True)
         return {
             "segment_column": pa.array(columns, pa.string()).take(segment),
             "segment_value": pa.array(values, pa.string()).take(segment),
@@ -80,7 +80,7 @@ class Scopes:
 
     def unlabelled(self, cases: Cases) -> np.ndarray:
         sides = [validation.startswith("test") for validation in self.validations]
-        return np.array([cases.unlabelled[side, *segment] for side in sides for segment in self._segment_labels], float)
+        return np.array([cases.unlabelled[side, *segment] for side in sides for segment in self.segment_labels], float)
 
     def shown(self, figures: Mapping[str, np.ndarray]) -> np.ndarray:
         """The scopes that have metrics: those of all cases, and segments with any rows."""
@@ -96,7 +96,7 @@ class Scopes:
         return labelled_table("metrics", self.labels(shown[scope]) | labels, {"estimate": estimates.ravel()})
 
     @property
-    def _segment_labels(self) -> list[tuple[str | None, str | None]]:
+    def segment_labels(self) -> list[tuple[str | None, str | None]]:
         return [(None, None), *((column, value) for column, values in self.segments.items() for value in values)]
 
 
@@ -105,7 +105,12 @@ class CurveNames:
     """A curve's number is scope * events + event."""
 
     scopes: Scopes
-    events: Sequence[str]
+    events: Sequence[str | None]
+    """The curves of an amount have the one event None."""
+
+    @property
+    def of_amount(self) -> bool:
+        return self.events[0] is None
 
     def __len__(self) -> int:
         return len(self.scopes) * len(self.events)

@@ -3,7 +3,7 @@
 import math
 import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,11 @@ PER_PACKING = 1_000_000
 PER_BUCKET = 500_000
 PER_TASK = 4_000_000
 _USUAL_MOST_BUCKETS = 4_096
-_TALLY = -1
+TALLY = -1
+"""The address of what is sent to no bucket."""
+PARCELS = "bucket int, chunk binary"
+
+type Parcels = Iterable[tuple[int, Any]]
 
 
 @dataclass(frozen=True)
@@ -53,47 +57,84 @@ def sort_curves[Answer](
         buckets = Buckets.single(ranking.events, ranking.curves)
         return [finish(unpack(list(pack(entries, buckets)), buckets, 0))], entries.tally
 
-    size = rows * ranking.entries_per_row
-    buckets = _buckets(data, rows, ranking, min(max(PER_BUCKET, size // _USUAL_MOST_BUCKETS), PER_TASK))
-    tasks = min(len(buckets), max(math.ceil(size / PER_TASK), 2 * cores(data.sparkSession)))
+    buckets = Buckets.from_sample(ranking.events, ranking.curves, *sample(data, rows, ranking))
+    tasks = min(len(buckets), tasks_for(data, rows * ranking.entries_per_row))
 
-    def receive(batches: Iterator[pa.RecordBatch]) -> dict[int, Any]:
-        chunks = defaultdict(list)
-        for batch in batches:
-            for bucket, chunk in zip(batch["bucket"].to_pylist(), batch["chunk"], strict=True):
-                chunks[bucket].append(pickle.loads(chunk.as_buffer()))
-        tallies = chunks.pop(_TALLY, None)
-        answers = {bucket: finish(unpack(chunks.pop(bucket), buckets, bucket)) for bucket in list(chunks)}
-        return answers | ({_TALLY: sum(tallies[1:], tallies[0])} if tallies else {})
+    def receive(batches: Iterator[pa.RecordBatch]) -> tuple[dict[int, Answer], Any]:
+        chunks = unwrapped(batches)
+        tally = total(chunks.pop(TALLY, []))
+        return {bucket: finish(unpack(chunks.pop(bucket), buckets, bucket)) for bucket in list(chunks)}, tally
 
-    # Every bucket gets a chunk each time rows are packed. With many buckets, more rows keep the chunks large.
-    at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
-    sent = mapped(data, lambda part: _send(gathered(part, rows=at_once), ranking, buckets), "bucket int, chunk binary")
+    parcels = sent(data, ranking, buckets, lambda entries: enumerate(pack(entries, buckets)))
     with tuned_scan(data.sparkSession, len(data.columns)):
-        by_task = each_partition(sent.repartitionById(tasks, "bucket"), receive)
-    answers = {bucket: answer for answers in by_task for bucket, answer in answers.items()}
-    if not answers:
-        return sort_curves(data.limit(0), 0, ranking, finish)
-    tally = answers.pop(_TALLY, None)
-    return [answers[bucket] for bucket in sorted(answers)], tally
+        answers, tally = collated(each_partition(parcels.repartitionById(tasks, "bucket"), receive))
+    return (answers, tally) if answers else sort_curves(data.limit(0), 0, ranking, finish)
 
 
-def _buckets(data: DataFrame, rows: int, ranking: Ranking, per_bucket: int) -> Buckets:
+def scanned(data: DataFrame | pa.Table, rows: int, ranking: Ranking, count: Callable[[Entries], Any]) -> Any:
+    """The sum of what `count` makes of the entries, or None if there are no rows. Nothing is shuffled."""
+    if isinstance(data, pa.Table) or is_small(ranking, rows):
+        return count(ranking.read(data if isinstance(data, pa.Table) else data.toArrow()))
+
+    def count_partition(batches: Iterator[pa.RecordBatch]) -> Any:
+        tables = gathered(batches, rows=math.ceil(PER_PACKING / ranking.entries_per_row))
+        return total(count(ranking.read(table)) for table in tables)
+
+    with tuned_scan(data.sparkSession, len(data.columns)):
+        return total(each_partition(data, count_partition))
+
+
+def total(tallies: Iterable[Any]) -> Any:
+    """The sum of those that are not None, or None."""
+    counted = (tally for tally in tallies if tally is not None)
+    return sum(counted, next(counted, None))
+
+
+def collated[Answer](by_task: Sequence[tuple[dict[int, Answer], Any]]) -> tuple[list[Answer], Any]:
+    """The tasks' answers in order of bucket, and the sum of their tallies."""
+    answers = {bucket: answer for answers, _ in by_task for bucket, answer in answers.items()}
+    return [answers[bucket] for bucket in sorted(answers)], total(tally for _, tally in by_task)
+
+
+def tasks_for(data: DataFrame, entries: int) -> int:
+    return max(math.ceil(entries / PER_TASK), 2 * cores(data.sparkSession))
+
+
+def sample(data: DataFrame, rows: int, ranking: Ranking) -> tuple[Entries, int]:
+    """Some entries, and how many of them a bucket should hold."""
+    per_bucket = min(max(PER_BUCKET, rows * ranking.entries_per_row // _USUAL_MOST_BUCKETS), PER_TASK)
     wanted = max(100 * rows / per_bucket, min(10_000, 200_000 / ranking.entries_per_row))
     fraction = min(wanted / rows, 1.0)
-    sample = ranking.read(data.drop("nodes").sample(fraction=fraction, seed=0).toArrow())
-    return Buckets.from_sample(ranking.events, ranking.curves, sample, math.ceil(per_bucket * fraction))
+    return ranking.read(data.drop("nodes").sample(fraction=fraction, seed=0).toArrow()), math.ceil(
+        per_bucket * fraction
+    )
 
 
-def _send(tables: Iterable[pa.Table], ranking: Ranking, buckets: Buckets) -> Iterator[pa.RecordBatch]:
-    def chunks(numbered: Iterable[tuple[int, Any]]) -> pa.RecordBatch:
-        numbers, pickled = zip(*((number, pickle.dumps(chunk, 5)) for number, chunk in numbered), strict=True)
-        return pa.record_batch([pa.array(numbers, pa.int32()), pa.array(pickled, pa.binary())], ["bucket", "chunk"])
+def sent(data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[[Entries], Parcels]) -> DataFrame:
+    """The parcels that `address` makes of the rows' entries, and each partition's tally."""
+    # Every bucket gets a chunk each time rows are packed. With many buckets, more rows keep the chunks large.
+    at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
 
-    tally = None
-    for table in tables:
-        entries = ranking.read(table)
-        tally = entries.tally if tally is None else tally + entries.tally
-        yield chunks(enumerate(pack(entries, buckets)))
-    if tally is not None:
-        yield chunks([(_TALLY, tally)])
+    def send(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        tally = None
+        for table in gathered(batches, rows=at_once):
+            entries = ranking.read(table)
+            tally = total([tally, entries.tally])
+            yield wrapped(address(entries))
+        if tally is not None:
+            yield wrapped([(TALLY, tally)])
+
+    return mapped(data, send, PARCELS)
+
+
+def wrapped(parcels: Parcels) -> pa.RecordBatch:
+    addresses, pickled = zip(*((address, pickle.dumps(content, 5)) for address, content in parcels), strict=True)
+    return pa.record_batch([pa.array(addresses, pa.int32()), pa.array(pickled, pa.binary())], ["bucket", "chunk"])
+
+
+def unwrapped(batches: Iterable[pa.RecordBatch]) -> dict[int, list[Any]]:
+    contents = defaultdict(list)
+    for batch in batches:
+        for address, pickled in zip(batch["bucket"].to_pylist(), batch["chunk"], strict=True):
+            contents[address].append(pickle.loads(pickled.as_buffer()))
+    return contents

@@ -10,7 +10,7 @@ import pyarrow as pa
 from treegauge.kernels.ranking import SUMS
 from treegauge.metrics.scopes import CurveNames, labelled_table
 
-_Z_95 = 1.959963984540054
+Z_95 = 1.959963984540054
 
 
 class Parts(NamedTuple):
@@ -23,6 +23,10 @@ class Parts(NamedTuple):
     """Parts × quantiles × (threshold, events, scores)."""
     improper: np.ndarray
     """Whether a score lies outside [0, 1]."""
+    best: np.ndarray
+    """As `kernels.ranking.most_profitable` gives it."""
+    perfect: tuple[np.ndarray, np.ndarray] | None
+    """For an amount: the curves of its perfect ranking that have parts here, and the parts' areas."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,16 @@ class Summaries:
     slices: np.ndarray
     probabilities: np.ndarray
     """1 where the event's scores are probabilities, else NaN."""
+    best: np.ndarray
+    perfect_area: np.ndarray
 
     @classmethod
     def of(cls, buckets: Sequence[Parts], names: CurveNames) -> Summaries:
         count, ks = len(names), SUMS.index("ks")
         own, sums = np.zeros((count, 2)), np.zeros((count, len(SUMS)))
         slices = np.zeros((count, *buckets[0].slices.shape[1:]))
-        slices[..., 0], probabilities = -np.inf, np.ones(len(names.events))
+        slices[..., 0], probabilities = -np.inf, np.full(len(names.events), np.nan if names.of_amount else 1.0)
+        best, perfect_area = np.zeros((count, 4)), np.zeros(count)
         for parts in buckets:
             own[parts.curves] += parts.own
             for merged, part, largest in ((sums, parts.sums, ks), (slices, parts.slices, 0)):
@@ -50,21 +57,29 @@ class Summaries:
                 merged[parts.curves] = before + part
                 merged[parts.curves, ..., largest] = np.maximum(before[..., largest], part[..., largest])
             probabilities[parts.curves[parts.improper] % len(names.events)] = np.nan
-        by_name = dict(zip(SUMS, sums.T, strict=True))
-        return cls(names, own[:, 0], own[:, 1], by_name, slices, np.tile(probabilities, len(names.scopes)))
+            better = parts.best[:, 0] > best[parts.curves, 0]
+            best[parts.curves[better]] = parts.best[better]
+            if parts.perfect is not None:
+                np.add.at(perfect_area, *parts.perfect)
+        by_name, probabilities = dict(zip(SUMS, sums.T, strict=True)), np.tile(probabilities, len(names.scopes))
+        return cls(names, own[:, 0], own[:, 1], by_name, slices, probabilities, best, perfect_area)
 
     @property
     def cases(self) -> np.ndarray:
-        return self.events + self.others
+        return self.others if self.names.of_amount else self.events + self.others
+
+    @property
+    def auc(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.minimum(self.sums["area"] / self.events / self.others, np.nan if self.names.of_amount else 1.0)
 
     def figures(self, *, weighted: bool) -> dict[str, np.ndarray]:
-        events, others, sums = self.events, self.others, self.sums
-        auc = np.minimum(sums["area"] / events / others, 1.0)
+        events, others, sums, auc = self.events, self.others, self.sums, self.auc
         variance = sum(
             np.where(count > 1, np.maximum(sums[squares] / count - auc**2, 0) / (count - 1), np.nan)
             for squares, count in (("event_squares", events), ("other_squares", others))
         )
-        margin = np.nan if weighted else _Z_95 * np.sqrt(variance)
+        margin = np.nan if weighted else Z_95 * np.sqrt(variance)
         return {
             "events": events,
             "auc": auc,
@@ -75,7 +90,12 @@ class Summaries:
             "log_loss": self.probabilities * (sums["event_loss"] + sums["other_loss"]) / self.cases,
             "brier": self.probabilities * sums["brier"] / self.cases,
             "mean_probability": self.probabilities * self.slices[..., 2].sum(axis=1) / self.cases,
-        }
+        } | ({"gini": self._gini()} if self.names.of_amount else {})
+
+    def _gini(self) -> np.ndarray:
+        own, perfect = (area / self.events / self.cases - 0.5 for area in (self.sums["area"], self.perfect_area))
+        # Where all amounts are equal, no ranking is better than another, and only rounding is left.
+        return np.where(perfect > 1e-12, np.clip(own / perfect, -1, 1), np.nan)
 
     def log_loss_over_classes(self) -> np.ndarray:
         """By scope, where every class is an event."""

@@ -1,5 +1,6 @@
 """Stored result tables, read without Spark."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -30,21 +31,24 @@ def is_finished(output: Place, run_id: str) -> bool:
 
 def read_folder(folder: Place, where: pc.Expression | None = None) -> pa.Table:
     """The rows of a folder that holds Parquet files. Only those that pass `where` are ever held together."""
-    parts = []
+    if not (parts := list(read_in_parts(folder, where))):
+        raise FileNotFoundError(f"{folder} holds no Parquet file")
+    return pa.concat_tables(parts, promote_options="permissive")
+
+
+def read_in_parts(folder: Place, where: pc.Expression | None, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    """Some rows at a time, and for each file an empty table. `columns` must include those of `where`."""
     for file in parquet_files(folder):
         with file.open() as opened:
             stored = pq.ParquetFile(opened, pre_buffer=False, buffer_size=1 << 20)
-            parts.append(stored.schema_arrow.empty_table())
+            yield stored.schema_arrow.empty_table().select(columns or stored.schema_arrow.names)
             groups = list(range(stored.num_row_groups))
             if where is not None and len(groups) > 1:
                 # Their statistics rule most row groups out.
                 groups = [group.id for group in ParquetFileFormat().make_fragment(opened).subset(where).row_groups]
-            for batch in stored.iter_batches(row_groups=groups) if groups else ():
+            for batch in stored.iter_batches(row_groups=groups, columns=columns) if groups else ():
                 rows = pa.Table.from_batches([batch])
-                parts.append(rows if where is None else rows.filter(where))
-    if not parts:
-        raise FileNotFoundError(f"{folder} holds no Parquet file")
-    return pa.concat_tables(parts, promote_options="permissive")
+                yield rows if where is None else rows.filter(where)
 
 
 def read_across_runs(
@@ -80,7 +84,7 @@ def stored_run(output: Place, run_id: str | None) -> tuple[str, dict[str, Place]
     if records[run_id]["format_version"] > FORMAT_VERSION:
         raise UserError(
             f"Run {run_id!r} was written by treegauge {records[run_id]['version']} in a newer format. "
-            "Upgrade treegauge to draw it."
+            "Upgrade treegauge to read it."
         )
     folders = {table: table_folder(output, table, run_id) for table in SCHEMAS}
     return run_id, {table: folder for table, folder in folders.items() if parquet_files(folder)}
