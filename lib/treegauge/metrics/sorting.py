@@ -87,7 +87,8 @@ def scanned(data: DataFrame | pa.Table, rows: int, ranking: Ranking, count: Call
 def total(tallies: Iterable[Any]) -> Any:
     """The sum of those that are not None, or None."""
     counted = (tally for tally in tallies if tally is not None)
-    return sum(counted, next(counted, None))
+    first: Any = next(counted, None)
+    return sum(counted, first)
 
 
 def collated[Answer](by_task: Sequence[tuple[dict[int, Answer], Any]]) -> tuple[list[Answer], Any]:

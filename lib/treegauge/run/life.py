@@ -17,7 +17,8 @@ from treegauge.data.formats.files import holds_few_values
 from treegauge.data.sources import open_source
 from treegauge.errors import UserError
 from treegauge.jobs.job import Job
-from treegauge.output.checks import refuse_inapplicable
+from treegauge.output.baseline import open_baseline
+from treegauge.output.checks import refuse_inapplicable, unjudged_segments
 from treegauge.output.destination import Destination
 from treegauge.output.record import Record, new_run_id
 from treegauge.output.work import WorkFolder
@@ -26,7 +27,7 @@ from treegauge.run.failures import explained, worded, wording
 from treegauge.run.fitted import refuse_closed
 from treegauge.run.result import Result, Sources, destination_for
 from treegauge.settings.config import with_config
-from treegauge.settings.jobs import JOBS
+from treegauge.settings.jobs import JOBS, GainSettings
 from treegauge.settings.shared import Analysis
 from treegauge.spark.session import cancel_jobs, own_jobs, shares_our_disk
 from treegauge.spark.sharing import tries
@@ -70,6 +71,8 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
         # Do the work.
         analysis = getattr(import_module(f"treegauge.jobs.{name}"), f"run_{name}")
         outcome = analysis(job, settings)
+        for note in unjudged_segments(getattr(settings, "fail_if", []), outcome.tables.get("metrics")):
+            progress.note(note)
         record = Record(name, run_id, source.name, started_at, spark.version)
         result = Result(record, settings, job, outcome, work, sources)
 
@@ -109,6 +112,8 @@ def _checked_arguments(name: str, data: object, options: dict[str, Any]) -> tupl
     settings = JOBS[name].checked(options)
     if isinstance(settings, Analysis):
         refuse_inapplicable(name, settings)
+    if isinstance(settings, GainSettings):
+        open_baseline(settings)
     refuse_closed(getattr(settings, "model", None))
     return data, settings
 
