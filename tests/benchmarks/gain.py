@@ -1,4 +1,4 @@
-"""The gain job beside MLlib, scikit-learn and DuckDB: python tests/benchmarks/gain.py [--rows N] [--only CASE...]
+"""The gain job beside other tools: python tests/benchmarks/gain.py [--rows N] [--only CASE...]
 
 Cold is the whole process. Warm is the same work again in that process, with Spark started and the libraries loaded.
 treegauge has a 2 GiB heap, and writes all its tables and the report;
@@ -7,23 +7,36 @@ the others read the same file and compute only the exact AUC.
 
 import argparse
 import json
+import shutil
 import sys
 import tempfile
-import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import TREEGAUGE, cached, print_header, print_row, timed
+from gain_peers import repeat
+from harness import TREEGAUGE, cached, print_header, print_row, python_3_14, timed
 
 HEAP = {"spark.driver.memory": "2g"}
 CLASSES = 20
+PEERS = ("mllib", "sklearn", "duckdb", "polars", "rapidstats")
+PEER = (
+    f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import gain_peers; gain_peers.run(*sys.argv[1:])"
+)
+PRICES = {"benefit": 3, "cost": 1}
 # The tool, the table, its rows as a multiple of --rows, and treegauge's options.
 CASES = {
     "distinct": ("treegauge", "distinct", 1, {}),
-    "mllib": ("mllib", "distinct", 1, {}),
-    "sklearn": ("sklearn", "distinct", 1, {}),
-    "duckdb": ("duckdb", "distinct", 1, {}),
+    **{peer: (peer, "distinct", 1, {}) for peer in PEERS},
+    "versus": ("treegauge", "decisions", 1, {"versus": "q"}),
+    "profit": ("treegauge", "distinct", 1, PRICES),
+    "test-set": ("treegauge", "distinct", 1, {"test_where": "segment < 300"}),
+    "test-profit": ("treegauge", "distinct", 1, {"test_where": "segment < 300", **PRICES}),
+    "claims": ("treegauge", "decisions", 1, {"response": "claims"}),
+    "spend": ("treegauge", "decisions", 1, {"response": "spend"}),
+    "baseline": ("treegauge", "distinct", 1, {"baseline": "baseline"}),
+    "tied-versus": ("treegauge", "tied", 1, {"versus": "w"}),
     "tied": ("treegauge", "tied", 1, {}),
     "sorted": ("treegauge", "sorted", 1, {}),
     "weighted": ("treegauge", "distinct", 1, {"weight": "w"}),
@@ -36,9 +49,8 @@ CASES = {
     "tenfold": ("treegauge", "distinct", 10, {}),
 }
 RATIOS = [
-    ("mllib, cold", "distinct, cold"),
-    *((f"{peer}, warm", "distinct, warm") for peer in ("mllib", "sklearn", "duckdb")),
-    *(("tenfold, " + start, "distinct, " + start) for start in ("cold", "warm")),
+    *((case, "distinct") for case in (*PEERS, "versus", "profit", "claims", "spend", "baseline", "tenfold")),
+    ("test-profit", "test-set"),
 ]
 
 
@@ -53,6 +65,11 @@ def chunk(shape, random, start, size, rows):
     elif shape == "tied":
         p[random.random(size) < 0.95] = 0.25
     y, segment = random.random(size) < p**2, random.integers(1_000, size=size, dtype=np.int32)
+    if shape == "decisions":
+        # One row in twenty has a claim, and every row some spend.
+        spend = random.lognormal(3 + p)
+        claims = spend * (random.random(size) < p / 10)
+        return {"y": y.astype(np.int32), "p": p, "q": p + random.normal(0, 0.1, size), "claims": claims, "spend": spend}
     return {"y": y.astype(np.int32), "p": p, "segment": segment, "w": random.integers(1, 100, size) / 10}
 
 
@@ -67,53 +84,24 @@ def table(shape, rows):
     return cached(f"scores-{shape}-{rows}.parquet", write)
 
 
+def baseline(path):
+    """The folder of a finished run on that table."""
+    options = ["--response", "y", "--score", "p", "--run-id", "baseline"]
+    return cached(f"{Path(path).stem}-runs", lambda out: timed([*TREEGAUGE, "gain", path, *options, "--output", out]))
+
+
 def with_treegauge(path, options):
+    """The AUC, or for an amount its Gini."""
     import treegauge
 
     with tempfile.TemporaryDirectory() as output:
+        if "baseline" in options:
+            shutil.copytree(baseline(path), output, dirs_exist_ok=True)
         options = {"response": "y", "score": "p", "output": output, "conf": HEAP, "quiet": True, **options}
         with treegauge.gain(path, **options) as result:
             metrics = result.to_pandas("metrics")
-    return metrics[metrics.segment_column.isna() & (metrics.metric == "auc")].estimate.mean()
-
-
-def with_mllib(path, _):
-    from pyspark.ml.evaluation import BinaryClassificationEvaluator
-    from pyspark.sql import SparkSession
-
-    spark = SparkSession.builder.master("local[*]").config("spark.driver.memory", "8g").getOrCreate()
-    evaluator = BinaryClassificationEvaluator(rawPredictionCol="p", labelCol="y", numBins=0)
-    return evaluator.evaluate(spark.read.parquet(path))
-
-
-def with_sklearn(path, _):
-    from sklearn.metrics import roc_auc_score
-
-    scores = pq.read_table(path, columns=["y", "p"])
-    return roc_auc_score(scores["y"].to_numpy(), scores["p"].to_numpy())
-
-
-def with_duckdb(path, _):
-    import duckdb
-
-    query = """
-        WITH
-        points AS (SELECT p, sum(y)::DOUBLE AS events, sum(1 - y)::DOUBLE AS others FROM read_parquet(?) GROUP BY p),
-        curve AS (SELECT *, sum(events) OVER (ORDER BY p DESC ROWS UNBOUNDED PRECEDING) AS hits FROM points)
-        SELECT sum(others * (hits - events / 2)) / sum(events) / sum(others) FROM curve
-    """
-    return duckdb.execute(query, [path]).fetchone()[0]
-
-
-TOOLS = {"treegauge": with_treegauge, "mllib": with_mllib, "sklearn": with_sklearn, "duckdb": with_duckdb}
-
-
-def work(case, path, times):
-    tool, _, _, options = CASES[case]
-    for _ in range(times):
-        started = time.perf_counter()
-        auc = TOOLS[tool](path, options)
-    print(json.dumps([time.perf_counter() - started, auc]))
+    headline = metrics.metric.isin(["auc", "gini"]) & metrics.validation.isin(["scored", "training"])
+    return metrics[headline & metrics.segment_column.isna()].estimate.mean()
 
 
 def main():
@@ -124,25 +112,32 @@ def main():
     parser.add_argument("--work", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.work:
-        return work(*arguments.work[:2], int(arguments.work[2]))
+        case, path, times = arguments.work
+        return repeat(lambda: with_treegauge(path, CASES[case][3]), times)
     # Numba compiles, and Java archives its classes, once for each machine. That is not what is measured here.
     with tempfile.TemporaryDirectory() as output:
         timed([*TREEGAUGE, "gain", table("distinct", 1_000), "--response", "y", "--score", "p", "--output", output])
-    print_header("case", "tool", "rows", "cold, s", "warm, s", "AUC", "JVM, MiB", "largest Python process, MiB")
+    print_header("case", "tool", "rows", "cold, s", "warm, s", "AUC or Gini", "JVM, MiB", "largest Python process, MiB")
     seconds = {}
     for case in arguments.only:
-        tool, shape, multiple, _ = CASES[case]
+        tool, shape, multiple, options = CASES[case]
         rows = arguments.rows * multiple or 1_000
-        command = [sys.executable, __file__, "--work", case, table(shape, rows)]
+        path = table(shape, rows)
+        if "baseline" in options:
+            baseline(path)
+        command = [sys.executable, __file__, "--work", case, path]
+        if tool in PEERS:
+            command = [python_3_14() if tool == "rapidstats" else sys.executable, "-c", PEER, tool, path]
         cold = timed([*command, 1])
         warm = "" if arguments.cold_only else json.loads(timed([*command, 2]).stdout.splitlines()[-1])[0]
         auc, python = json.loads(cold.stdout.splitlines()[-1])[1], max(cold.worker_mib, cold.driver_mib)
         print_row(case, tool, rows, cold.seconds, warm, f"{auc:.10f}", round(cold.jvm_mib), round(python))
-        seconds[f"{case}, cold"], seconds[f"{case}, warm"] = cold.seconds, warm
+        seconds[case] = {"cold": cold.seconds, "warm": warm}
     print()
-    for slower, faster in RATIOS:
-        if seconds.get(slower) and seconds.get(faster):
-            print(f"- {slower} ÷ {faster}: {seconds[slower] / seconds[faster]:.2f}")
+    for one, other in RATIOS:
+        if one in seconds and other in seconds:
+            ratios = (f"{taken / seconds[other][start]:.2f} {start}" for start, taken in seconds[one].items() if taken)
+            print(f"- {one} ÷ {other}: {', '.join(ratios)}")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ JOBS = {
     "tree": "{data}/customers.csv --response minutes --exclude customer_id --folds 3",
     "tree-classes": f"{{data}}/customers.parquet {_ABOUT} --id customer_id --test-fraction 0.3 --save-predictions"
     " --task-rows 700",
+    "gain-decisions": f"{{data}}/scored.parquet {_ABOUT} --score churn_score --by region --versus old_score"
+    " --baseline gain --benefit 3 --cost 1 --period 2025-03 --test-where 'month(scored_on) = 3'",
     "importance": f"{{data}}/customers.parquet {_ABOUT} {_MODEL}",
     "score": f"{{data}}/customers.csv {_MODEL} --keep region",
 }
@@ -69,6 +71,7 @@ def write_data(folder):
         "region": random.choice(["north", "south"], rows),
         "scored_on": (pd.Timestamp("2025-01-01") + pd.to_timedelta(random.integers(0, 90, rows), "D")).date,
     }
+    scored["old_score"] = np.maximum(scores + random.normal(0, 0.2, rows), 0.8)
     pd.DataFrame(scored).to_parquet(folder / "scored.parquet")
 
 

@@ -1,8 +1,11 @@
 """--baseline and --period, against NumPy."""
 
 import json
+import re
+import shlex
 import shutil
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +22,7 @@ from tests.jobs.gain_reference import (
     rows_of,
     segments_of,
 )
+from treegauge import cli
 from treegauge.errors import CheckFailed, UserError
 
 PAST = random_rows(1, 600).assign(spend=lambda rows: rows.y * rows.week)
@@ -117,6 +121,38 @@ def test_a_tree_is_the_baseline_of_its_own_scores(out):
     tables = gain(scored, probability={0: "probability_0", 1: "probability_1"}, weight="w", baseline="tree", **options)
     close(tables["metrics"].query("metric == 'psi'").estimate, [0, 0])
     assert tables["drift"].bin_number.max() > 3
+
+
+def test_the_manuals_way_from_a_scored_table_to_a_nightly_check(spark, tmp_path, monkeypatch, capsys):
+    def customers(seed):
+        random = np.random.default_rng(seed)
+        score = random.random(3_000)
+        churned, region = np.where(random.random(3_000) < score, "yes", "no"), random.choice(["north", "south"], 3_000)
+        return pd.DataFrame(
+            {"score": score, "old_score": score + random.random(3_000), "churned": churned, "region": region}
+        )
+
+    page = (Path(__file__).parents[2] / "docs/decisions.md").read_text().replace("\\\n", "")
+    launch, nightly, matured = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*)", page))
+    monkeypatch.chdir(tmp_path)
+    Path("data").mkdir()
+    customers(1).to_parquet("data/holdout.parquet")
+    day = customers(2)
+    day.to_parquet("data/matured.parquet")
+    day.drop(columns="churned").to_parquet("data/tonight.parquet")
+    assert [cli.execute(command) for command in (launch, nightly, matured)] == [0, 0, 0]
+    found = figures_of({"metrics": pd.read_parquet("out/metrics/run=launch")}, "scored")
+    assert found["best_threshold"] == pytest.approx(0.4, abs=0.1)
+    assert len(list(Path("out").glob("files/*/report.html"))) == 2
+
+    day.assign(churned=None, score=day.score.mask(day.region == "south", day.score**3)).to_parquet(
+        "data/tonight.parquet"
+    )
+    assert cli.execute([*nightly, "--replace"]) == 3
+    said = capsys.readouterr().err
+    assert (
+        "where region is 'south'" in said and "'north'" not in said and "failed" not in said and "not drawn" not in said
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,11 @@
 
 import math
 import pickle
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -134,8 +136,9 @@ def wrapped(parcels: Parcels) -> pa.RecordBatch:
 
 
 def unwrapped(batches: Iterable[pa.RecordBatch]) -> dict[int, list[Any]]:
+    """By address. They are put in an order of their own, so that no sum depends on the order in which they arrived."""
     contents = defaultdict(list)
     for batch in batches:
         for address, pickled in zip(batch["bucket"].to_pylist(), batch["chunk"], strict=True):
-            contents[address].append(pickle.loads(pickled.as_buffer()))
-    return contents
+            contents[address].append((zlib.crc32(pickled.as_buffer()), pickle.loads(pickled.as_buffer())))
+    return {address: [content for _, content in sorted(own, key=itemgetter(0))] for address, own in contents.items()}

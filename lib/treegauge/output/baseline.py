@@ -18,6 +18,8 @@ lazy from treegauge.settings.jobs import GainSettings
 
 type Key = tuple[str | None, str | None, str | None]
 _KEY = ["segment_column", "segment_value", "event"]
+# A node's rate is computed again when rows are scored, perhaps as a float. Rounding must not move it to the next bin.
+_NODES_SLACK = 1e-7
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Baseline:
     _validation: str
     """That of the curves which show how its scores were spread."""
     _quantiles: int
+    _slack: float
 
     @property
     def segment_columns(self) -> set[str | None]:
@@ -65,7 +68,7 @@ class Baseline:
         """Of two points that are as near but for rounding, the later one is taken."""
         edges = 100 * np.arange(1, self._quantiles) / self._quantiles + 1e-9
         chosen = np.unique(np.searchsorted((reached[:-1] + reached[1:]) / 2, edges))
-        return thresholds[chosen], reached[chosen]
+        return thresholds[chosen] * (1 - self._slack), reached[chosen]
 
 
 def open_baseline(settings: GainSettings) -> Baseline | None:
@@ -104,8 +107,10 @@ def open_baseline(settings: GainSettings) -> Baseline | None:
     _check_outcome(settings, events, named)
     # A tree's folds have other scores than the tree itself gives.
     validation = "training" if validation == "kfold" and "training" in validations else validation
-    quantiles = json.loads(record["settings"])["quantiles"]
-    return Baseline(run_id, events, aucs, overall.get("unlabelled_cases", 0), gain, validation, quantiles)
+    options = json.loads(record["settings"])
+    is_of_nodes = record["job"] == "tree" or (options.get("node") and not (options["score"] or options["probability"]))
+    unlabelled, slack = overall.get("unlabelled_cases", 0), _NODES_SLACK if is_of_nodes else 0
+    return Baseline(run_id, events, aucs, unlabelled, gain, validation, options["quantiles"], slack)
 
 
 def _check_outcome(settings: GainSettings, events: list[str], named: str) -> None:
