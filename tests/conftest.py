@@ -7,7 +7,7 @@ from treegauge.spark.startup import open_session
 
 @pytest.fixture(scope="session")
 def spark():
-    return open_session("local[2]", None, {"spark.driver.memory": "2g"})
+    return open_session("local[2]", None, {"spark.driver.memory": "2g"}, is_brief=True)
 
 
 @contextmanager

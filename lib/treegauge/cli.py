@@ -23,6 +23,7 @@ from treegauge.version import __version__
 lazy from treegauge.run.exiting import leave_jvm
 lazy from treegauge.run.life import run_job
 lazy from treegauge.run.redrawing import INDEX, redraw_report
+lazy from treegauge.run.warming import fill_caches
 lazy from treegauge.spark.storage import locate
 
 DONE, FAILED, MISTAKE, CHECK_HELD = 0, 1, 2, 3
@@ -31,6 +32,7 @@ _EXITS = (
     "Exit status: 0 done; 2 a mistake in the input or options, nothing written; 3 a --fail-if held; 1 anything else."
 )
 _INPUT = "a file, folder, glob or URI (Parquet, ORC, CSV, TSV, JSON Lines, xlsx, Delta), or table:NAME"
+_WARM = "fills the caches of compiled code, as when an image is built"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,9 +47,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     logging.disable()
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
-    status = execute(sys.argv[1:] if arguments is None else arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    status = execute(arguments)
     if "treegauge.spark.session" in sys.modules:
-        leave_jvm(succeeded=status == DONE, stop_tasks=status == FAILED)
+        leave_jvm(succeeded=status == DONE, stop_tasks=status == FAILED, wait_for_archive=arguments[0] == "warm")
     # Python would spend half a second collecting what ends with the process anyway.
     gc.freeze()
     sys.exit(status)
@@ -60,6 +63,8 @@ def execute(arguments: Sequence[str]) -> int:
         job, options = _parse(arguments)
         if job == "report":
             _report(options)
+        elif job == "warm":
+            fill_caches()
         else:
             options = _complete(options)
             conf = Running.checked({"conf": options.get("conf")}).conf
@@ -138,6 +143,7 @@ def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
         usage = "%(prog)s OUT [options]" if name == "report" else "%(prog)s INPUT --output OUT [options]"
         described = {"help": settings.__doc__, "description": settings.__doc__, "usage": usage, "epilog": _EXITS}
         _add_options(jobs.add_parser(name, allow_abbrev=False, **described), settings)  # type: ignore[arg-type]
+    jobs.add_parser("warm", help=_WARM, description=_WARM)
     parsed, unknown = parser.parse_known_args(arguments or ["--help"])
     options = vars(parsed)
     job = options.pop("job")

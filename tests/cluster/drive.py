@@ -51,9 +51,9 @@ def die_while_moving():
 
 
 def copy_little():
-    from treegauge.spark import storage
+    from treegauge.spark import storage, tasks
 
-    storage.MOST_COPIED_BYTES = 4_000
+    storage.MOST_COPIED_BYTES, tasks.LIGHT_STEPS = 4_000, 0
 
 
 def straggle():

@@ -82,7 +82,9 @@ def environment(folder=BIN, **more):
         for name, value in os.environ.items()
         if not name.startswith(("SPARK_", "PYSPARK_", "AWS_", "PYTHONDONT"))
     }
-    return kept | {"PATH": f"{folder}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"} | more
+    own = {"PATH": f"{folder}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
+    # These JVMs are too short-lived to gain from the optimising compiler.
+    return kept | own | {"SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"} | more
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pyspark
@@ -231,16 +230,13 @@ def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, ow
     assert_same(tmp_path / "out", reference.out)
 
 
-def test_the_second_start_uses_the_class_archive(reference, tmp_path):
-    def archives():
-        return list(Path(tmp_path, "treegauge/java").glob("*.jsa"))
-
+def test_warm_fills_both_caches(reference, tmp_path):
     env = environment(XDG_CACHE_HOME=str(tmp_path))
-    command = [*TREEGAUGE, "gain", reference.data / "customers.csv", "--output", "out"]
-    command += ["--response", "churned", "--node", "region", "--no-report"]
-    run(command, tmp_path, env)
-    wait_for(archives, 300)
+    run([*TREEGAUGE, "warm"], tmp_path, env)
+    [archive] = tmp_path.glob("treegauge/java/*.jsa")
+    cached = set(tmp_path.glob("treegauge/**/*.nbc"))
     loaded = f"spark.driver.extraJavaOptions=-XX:+UseParallelGC -Xlog:class+load:file={tmp_path}/classes"
-    run([*command, "--conf", loaded], tmp_path, env)
+    run([sys.executable, DRIVE, every_job(reference.data, tmp_path / "out", "--conf", loaded)], tmp_path, env)
     assert "org.apache.spark.SparkContext source: shared objects file" in (tmp_path / "classes").read_text()
-    archives()[0].unlink()
+    assert cached and set(tmp_path.glob("treegauge/**/*.nbc")) == cached
+    archive.unlink()

@@ -96,13 +96,15 @@ def test_every_job_reads_works_and_writes_on_s3(reference, store, env, tmp_path)
 
 def test_a_role_limited_to_a_prefix_and_a_limit_on_copies(reference, store, env, tmp_path):
     """A front to the store refuses what S3 would: anything outside the prefix, and a copy of a large object."""
-    refused = []
+    refused, fetched = [], []
 
     def front(request, respond):
         path, query = request["PATH_INFO"], parse_qs(request["QUERY_STRING"], keep_blank_values=True)
         key = path.removeprefix("/store").lstrip("/") or query.get("prefix", [""])[0]
         source = unquote(request.get("HTTP_X_AMZ_COPY_SOURCE", "")).lstrip("/")
         is_large = source and store.get_file_info(source).size > 4_000
+        if request["REQUEST_METHOD"] == "GET" and "/trees-" in path:
+            fetched.append(path)
         if is_large or not (key.startswith("team/") or "delete" in query):
             refused.append(key)
             respond("403 Forbidden", [("Content-Length", "0")])
@@ -121,6 +123,8 @@ def test_a_role_limited_to_a_prefix_and_a_limit_on_copies(reference, store, env,
     download(store, "store/team", tmp_path / "out")
     assert_same(tmp_path / "out", reference.out, ["forest"])
     assert set(refused) == {"team"}
+    # Predicting, permuting and saving each read the whole forest, from the executor's own copy.
+    assert fetched and len(fetched) == len(set(fetched))
 
 
 def test_secrets_reach_no_result_and_no_log(reference, store, env, endpoint, tmp_path):

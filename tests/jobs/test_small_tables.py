@@ -9,7 +9,7 @@ import pytest
 import treegauge
 from tests.jobs.forests import assert_same_runs, grown
 from tests.jobs.tree_support import mixed
-from treegauge.data.formats.files import holds_few_values
+from treegauge.data.formats.files import count_values
 from treegauge.data.staging import spill
 from treegauge.spark import tasks
 
@@ -60,11 +60,11 @@ def test_long_texts_stay_off_the_driver(spark, monkeypatch):
     assert 0 < collected[0].nbytes < 50 * 1_200
 
 
-def test_only_a_local_input_that_is_known_to_be_small_is_brief(tmp_path):
+def test_only_a_local_input_tells_its_size_before_spark_starts(tmp_path):
     pd.DataFrame({"y": [0, 1]}).to_parquet(tmp_path / "few.parquet")
     pd.DataFrame({"y": [0, 1]}).to_csv(tmp_path / "few.csv")
     pd.DataFrame({"y": np.zeros(10_000_000, bool)}).to_parquet(tmp_path / "packed.parquet")
     (tmp_path / "broken.parquet").write_text("PAR1")
     names = ["few.parquet", "few.csv", "packed.parquet", "broken.parquet", "absent.csv", ""]
-    assert [holds_few_values(str(tmp_path / name)) for name in names] == [True, True, False, False, False, False]
-    assert not any(map(holds_few_values, ["table:few", "s3://bucket/few.csv", ""]))
+    assert [count_values(str(tmp_path / name)) for name in names] == [14, 11, 70_000_000, None, None, None]
+    assert set(map(count_values, ["table:few", "s3://bucket/few.csv", ""])) == {None}

@@ -1,6 +1,5 @@
 """A forest's accuracy by its number of trees."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -25,9 +24,9 @@ def curve_sums(outputs: np.ndarray, rows: Rows) -> np.ndarray:
     return np.array([(weight * loss).sum(), *Moments.of(response, weight)])
 
 
-def forest_curve(sums: Sequence[np.ndarray], sizes: list[int], is_regression: bool) -> pd.DataFrame:
-    """From each task's sizes × `curve_sums`."""
-    loss = np.sum([own[:, 0] for own in sums], axis=0)
+def forest_curve(sums: np.ndarray, sizes: list[int], is_regression: bool) -> pd.DataFrame:
+    """From blocks × sizes × `curve_sums`."""
+    loss = sums[..., 0].sum(axis=0)
     response = reduce(Moments.pooled, (Moments(*own[:, 1:].T) for own in sums))
     with np.errstate(invalid="ignore", divide="ignore"):
         if is_regression:

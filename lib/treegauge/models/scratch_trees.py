@@ -8,6 +8,7 @@ import numpy as np
 
 from treegauge.data.staging.scratch import fresh_name
 from treegauge.kernels.flat import Tree
+from treegauge.spark.executor_cache import open_cached
 from treegauge.spark.storage import Place
 
 _TYPES = Tree(np.uint32, np.float64, np.uint16, np.uint32, np.uint8, np.uint32, np.uint32, np.float64)  # type: ignore[arg-type]
@@ -38,7 +39,7 @@ class ScratchTrees:
                 raise OSError(f"{self.file} is cut short")
             return array
 
-        with self.file.open() as stream:
+        with open_cached(self.file) as stream:
             for _ in range(self.count):
                 nodes, _, *others, outputs = read(len(_TYPES) + 1, np.int64)
                 yield Tree(*map(read, (nodes, (nodes, outputs), *others), _TYPES, strict=True))

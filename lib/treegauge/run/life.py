@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -13,7 +13,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from treegauge import stopping
-from treegauge.data.formats.files import holds_few_values
+from treegauge.data.formats.files import count_values
 from treegauge.data.sources import open_source
 from treegauge.errors import UserError
 from treegauge.jobs.job import Job
@@ -29,11 +29,14 @@ from treegauge.run.result import Result, Sources, destination_for
 from treegauge.settings.config import with_config
 from treegauge.settings.jobs import JOBS, GainSettings
 from treegauge.settings.shared import Analysis
-from treegauge.spark.session import cancel_jobs, own_jobs, shares_our_disk
+from treegauge.spark.session import cancel_jobs, is_local, own_jobs, shares_our_disk
 from treegauge.spark.sharing import tries
 from treegauge.spark.startup import open_session
-lazy from treegauge.kernels import draws
+from treegauge.spark.tasks import start_workers
 lazy from treegauge.render.charts import chart
+
+# Past the first many values a job is sure to need Python workers. Up to the second the JVM has little to do.
+_VALUES_FOR_WORKERS, _BRIEF_VALUES = 4_000_000, 64_000_000
 
 
 def run_job(name: str, data: object, options: dict[str, Any], *, is_command: bool = False) -> Result:
@@ -52,7 +55,8 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
         running.enter_context(explained(destination))
 
         # Open Spark and the input, and check what only they can tell.
-        spark = _open_spark(name, data, settings, is_command)
+        values = count_values(str(data)) if is_command else None
+        spark = _open_spark(name, data, settings, is_command, values)
         if is_command:
             stopping.on_stop(partial(cancel_jobs, spark))
         else:
@@ -67,6 +71,8 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
             destination.keep_clear_of(sources.behind(source.frame))
         if not shares_our_disk(spark):
             _check_executors_can_write(name, job, settings, destination)
+        if is_local(spark) and (values or 0) > _VALUES_FOR_WORKERS:
+            start_workers(spark, _job_loader(name))
 
         # Do the work.
         analysis = getattr(import_module(f"treegauge.jobs.{name}"), f"run_{name}")
@@ -118,15 +124,15 @@ def _checked_arguments(name: str, data: object, options: dict[str, Any]) -> tupl
     return data, settings
 
 
-def _open_spark(name: str, data: Any, settings: Any, is_command: bool) -> SparkSession:
+def _open_spark(name: str, data: Any, settings: Any, is_command: bool, values: int | None) -> SparkSession:
     """Python loads the job's modules while the JVM starts."""
     loader = Thread(target=_load_modules, args=(name,), daemon=True)
     loader.start()
     if hasattr(type(data), "sparkSession"):
         spark = data.sparkSession
     else:
-        # A function's session may go on to larger tables, and an MLlib model does its work in the JVM.
-        is_brief = is_command and "model" not in dict(settings) and holds_few_values(str(data))
+        # An MLlib model does its work in the JVM.
+        is_brief = "model" not in dict(settings) and values is not None and values <= _BRIEF_VALUES
         spark = open_session(settings.master, settings.remote, settings.conf, is_command, is_brief)
     loader.join()
     if isinstance(settings, Analysis) and settings.output is not None and not settings.no_report:
@@ -143,13 +149,21 @@ def _check_executors_can_write(name: str, job: Job, settings: Any, destination: 
             pass
 
 
+def _job_loader(name: str) -> Callable[[], None]:
+    # A nested function is sent to workers whole, so they need not import this module.
+    def load() -> None:
+        import_module(f"treegauge.jobs.{name}")
+        import_module("treegauge.kernels.draws").warm_up()
+
+    return load
+
+
 def _load_modules(name: str) -> None:
     # What fails here fails again where it is needed, and is reported there.
     with suppress(Exception):
-        for module in (f"jobs.{name}", "render.summary", "render.page"):
-            import_module(f"treegauge.{module}")
-        if name != "score":
-            draws.warm_up()
+        _job_loader(name)()
+        for module in ("summary", "page"):
+            import_module(f"treegauge.render.{module}")
 
 
 def _load_chart_engine() -> None:

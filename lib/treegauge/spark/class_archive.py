@@ -56,7 +56,7 @@ def java_options(may_record: bool) -> str:
     return f'"-XX:DumpLoadedClassList={_class_list(archive)}"'
 
 
-def finish_recording(jvm: psutil.Process, succeeded: bool) -> None:
+def finish_recording(jvm: psutil.Process, succeeded: bool, wait: bool) -> None:
     """A run that failed has loaded too few classes to be worth an archive."""
     archive = _archive()
     if archive is None or not (classes := _class_list(archive)).exists():
@@ -72,13 +72,15 @@ def finish_recording(jvm: psutil.Process, succeeded: bool) -> None:
             dump = [jvm.exe(), "-Xshare:dump", f"-XX:SharedClassListFile={whole}", f"-XX:SharedArchiveFile={draft}"]
             dump += ["-XX:+UseParallelGC", "-Xmx1g", "-cp", command[command.index("-cp") + 1]]
             silent = subprocess.DEVNULL
-            subprocess.Popen(
+            dumping = subprocess.Popen(
                 ["sh", "-c", _DUMP, "sh", draft, archive, whole, tried, *dump],
                 stdin=silent,
                 stdout=silent,
                 stderr=silent,
                 start_new_session=True,
             )
+            if wait:
+                dumping.wait()
     classes.unlink(missing_ok=True)
 
 

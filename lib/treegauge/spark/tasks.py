@@ -5,25 +5,24 @@ import math
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import islice
-from typing import Any, NamedTuple
+from functools import cache
+from threading import Thread
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, GroupedData, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.errors import UserError
 from treegauge.spark.session import cores, is_local, is_own_worker
 
-_ANSWERS = "answer binary"
-_PARCELS, _PARCEL_BYTES = "to int, parcel binary", 1 << 20
+ANSWERS = "answer binary"
 # About a second's work. A step is a tenth of a microsecond, such as one row's walk down one tree.
 LIGHT_STEPS = 10_000_000
 # To read one value of a table and do something simple with it.
 STEPS_PER_CELL = 4
-# Up to here one task can hold a exchange's rows, and is quicker than its shuffles.
+# Up to here one task can hold all the rows, and is quicker than a shuffle.
 ONE_TASK_STEPS = 32_000_000
 
 type Mapping = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
@@ -58,7 +57,7 @@ def _freeze_objects(modules_loaded: int) -> None:
     gc.freeze()
 
 
-def _end_task() -> None:
+def end_task() -> None:
     """Spark collects a worker's garbage after each task, and would spend 70 ms on the objects of Numba and pandas."""
     if is_own_worker():
         _freeze_objects(len(sys.modules))
@@ -73,7 +72,7 @@ def mapped(frame: DataFrame, work: Mapping, schema: Any) -> DataFrame:
         # Spark reuses a Python worker only if it read all its input.
         for _ in rest:
             pass
-        _end_task()
+        end_task()
 
     return frame.mapInArrow(run, schema)
 
@@ -85,10 +84,10 @@ def each_partition[Answer](
     if isinstance(rows, PythonStep):
         first = rows.work
         return each_partition(rows.source, lambda batches: work(iter(first(batches))))
-    return _answers(mapped(rows, lambda batches: _answer(lambda: work(batches)), _ANSWERS))
+    return collect_answers(mapped(rows, lambda batches: as_answer(lambda: work(batches)), ANSWERS))
 
 
-def _answer(work: Callable[[], object]) -> Iterator[pa.RecordBatch]:
+def as_answer(work: Callable[[], object]) -> Iterator[pa.RecordBatch]:
     try:
         answer = work()
     except UserError as error:
@@ -96,7 +95,7 @@ def _answer(work: Callable[[], object]) -> Iterator[pa.RecordBatch]:
     yield pa.record_batch([pa.array([pickle.dumps(answer)], pa.binary())], ["answer"])
 
 
-def _answers(frame: DataFrame) -> list[Any]:
+def collect_answers(frame: DataFrame) -> list[Any]:
     answers = [pickle.loads(answer.as_buffer()) for answer in frame.toArrow()["answer"]]
     if errors := [answer for answer in answers if isinstance(answer, UserError)]:
         raise min(errors, key=str)
@@ -139,76 +138,15 @@ def generate[Item](
     return mapped(_numbers(spark, len(items)), run, schema)
 
 
-class Step(NamedTuple):
-    """A step of a exchange. Given an address and the rows sent there, it gives rows with their next address in `to`."""
+def start_workers(spark: SparkSession, load: Callable[[], object]) -> None:
+    """Has local Spark's workers load their libraries in the background, while the JVM plans its first query."""
 
-    work: Callable[[int, Any], pa.Table]
-    addresses: int
+    def start() -> None:
+        # What fails here fails again where it is needed, and is reported there.
+        with suppress(Exception):
+            fan_out(spark, lambda _: load(), range(cores(spark)))
 
-
-def exchange[Answer](
-    spark: SparkSession,
-    starts: int,
-    legs: Sequence[Step],
-    finish: Callable[[Iterator[pa.Table]], Answer],
-    steps: float = math.inf,
-) -> dict[int, Answer]:
-    """Run the first leg for each start, and shuffle the rows on from leg to leg. Small work is spared the shuffles.
-
-    `finish` gets an address's rows in parcels that nothing else holds, so it can free them.
-    """
-
-    def alone(_: object) -> dict[int, Answer]:
-        arrived: Iterable[tuple[int, Any]] = ((start, None) for start in range(starts))
-        for leg in legs:
-            arrived = _by_address(pa.concat_tables([leg.work(*one) for one in arrived]))
-        return {address: finish(iter([rows])) for address, rows in arrived}
-
-    def onward(groups: GroupedData, work: Callable[[int, Iterator[pa.Table]], Any], schema: str) -> DataFrame:
-        # Spark tells from these annotations that it may hand a group over batch by batch.
-        def run(key: tuple[pa.Scalar, ...], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            parcels = (parcel.as_buffer() for batch in batches for parcel in batch["parcel"])
-            yield from work(key[0].as_py(), (pa.ipc.open_stream(parcel).read_all() for parcel in parcels))
-            _end_task()
-
-        return groups.applyInArrow(run, schema)
-
-    def passed_on(leg: Step, address: int, parcels: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
-        return _wrapped(leg.work(address, pa.concat_tables(parcels)))
-
-    def delivered(frame: DataFrame, leg: Step) -> GroupedData:
-        return frame.repartitionById(leg.addresses, "to").groupBy("to")
-
-    if fits_one_task(steps):
-        return fan_out(spark, alone, [None], steps)[0]
-    first = legs[0]
-    groups = delivered(generate(spark, lambda at: _wrapped(first.work(at, None)), range(starts), _PARCELS), first)
-    for leg in legs[1:]:
-        groups = delivered(onward(groups, partial(passed_on, leg), _PARCELS), leg)
-    return dict(_answers(onward(groups, lambda at, own: _answer(lambda: (at, finish(own))), _ANSWERS)))
-
-
-def _by_address(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:
-    order = np.argsort(to := rows["to"].to_numpy(), kind="stable")
-    rows = rows.combine_chunks()
-    for places in np.split(order, np.flatnonzero(np.diff(to[order])) + 1) if len(rows) else ():
-        yield int(to[places[0]]), rows.take(places)
-
-
-def _wrapped(rows: pa.Table) -> Iterator[pa.RecordBatch]:
-    """Rows cross a shuffle in parcels, since Spark spends far more on a row than on its bytes."""
-
-    def parcels() -> Iterator[tuple[int, bytes]]:
-        for address, own in _by_address(rows):
-            for batch in own.to_batches(max(len(own) * _PARCEL_BYTES // max(own.nbytes, _PARCEL_BYTES), 1)):
-                with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
-                    writer.write_batch(batch)
-                yield address, sink.getvalue().to_pybytes()
-
-    made = parcels()
-    while some := list(islice(made, 16)):
-        addresses, contents = zip(*some, strict=True)
-        yield pa.record_batch([pa.array(addresses, pa.int32()), pa.array(contents, pa.binary())], ["to", "parcel"])
+    Thread(target=start, daemon=True).start()
 
 
 def give_back_memory() -> None:

@@ -31,7 +31,7 @@ class Branch(NamedTuple):
     """Its node in the guide."""
     rows: np.ndarray
     """By class, or in all."""
-    address: int = 0
+    partition: int = 0
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Round:
 
     def send(self, numbers: range) -> pa.Table:
         by_leaf = {(branch.tree, branch.leaf): number for number, branch in enumerate(self.branches)}
-        parcels: list[tuple[int, int, int, bytes]] = []
+        batches: list[tuple[int, int, int, bytes]] = []
         for block, tree, rows, repeats, codes, leaves in self._routed(numbers, with_codes=True):
             order = np.argsort(leaves, kind="stable")
             reached, firsts = np.unique(leaves[order], return_index=True)
@@ -68,20 +68,20 @@ class Round:
                 # Keys are uniform, so those below a share of their range are a seeded sample.
                 places = places[rows.key[places] / 2.0**64 <= shares[self._strata(rows.response[places])]]
                 arrays = rows.response[places], rows.weight[places], codes.take(places, 1), repeats[places]
-                parcels.append(
-                    (self.branches[number].address, number, block, b"".join(map(np.ndarray.tobytes, arrays)))
+                batches.append(
+                    (self.branches[number].partition, number, block, b"".join(map(np.ndarray.tobytes, arrays)))
                 )
         schema = pa.schema([("to", pa.int32()), ("branch", pa.int32()), ("block", pa.int32()), ("rows", pa.binary())])
-        return pa.table([list(column) for column in zip(*parcels, strict=True)] or [[]] * 4, schema=schema)
+        return pa.table([list(column) for column in zip(*batches, strict=True)] or [[]] * 4, schema=schema)
 
-    def grow(self, parcels: Iterator[pa.Table]) -> dict[int, Grown | str]:
+    def grow(self, batches: Iterator[pa.Table]) -> dict[int, Grown | str]:
         """By branch: the top of one that was sampled, or the file that holds one that was finished."""
-        sent = _by_branch(pa.concat_tables(parcels))
+        sent = _by_branch(pa.concat_tables(batches))
         return {number: self._grow(self.branches[number], sent[number]) for number in sent}
 
-    def _grow(self, branch: Branch, parcels: list[pa.Buffer]) -> Grown | str:
-        response, weight, codes, repeats = _unpacked(parcels, len(self.plan.coded.bins))
-        parcels.clear()
+    def _grow(self, branch: Branch, batches: list[pa.Buffer]) -> Grown | str:
+        response, weight, codes, repeats = _unpacked(batches, len(self.plan.coded.bins))
+        batches.clear()
         give_back_memory()
         rules = self.plan.rules._replace(max_depth=self.plan.rules.max_depth - branch.depth)
         is_sampled = branch.rows.sum() > self.plan.task_rows
@@ -126,23 +126,23 @@ def _sampled_shares(rows: np.ndarray, most: int) -> np.ndarray:
     return np.minimum(max(caps.max(), 1) / np.maximum(rows, 1), 1)
 
 
-def _by_branch(parcels: pa.Table) -> dict[int, list[pa.Buffer]]:
+def _by_branch(batches: pa.Table) -> dict[int, list[pa.Buffer]]:
     """In the order of the blocks, and so of the keys."""
-    branches, found = parcels["branch"].to_numpy(), defaultdict(list)
-    for at in np.argsort(parcels["block"].to_numpy(), kind="stable").tolist():
-        found[int(branches[at])].append(parcels["rows"][at].as_buffer())
+    branches, found = batches["branch"].to_numpy(), defaultdict(list)
+    for at in np.argsort(batches["block"].to_numpy(), kind="stable").tolist():
+        found[int(branches[at])].append(batches["rows"][at].as_buffer())
     return found
 
 
-def _unpacked(parcels: list[pa.Buffer], width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    sizes = [parcel.size // (17 + 2 * width) for parcel in parcels]
+def _unpacked(batches: list[pa.Buffer], width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    sizes = [batch.size // (17 + 2 * width) for batch in batches]
     numbers, codes, repeats = (
         np.empty((2, sum(sizes))),
         np.empty((width, sum(sizes)), np.uint16),
         np.empty(sum(sizes), np.uint8),
     )
-    for parcel, size, stop in zip(parcels, sizes, np.cumsum(sizes), strict=True):
-        numbers[:, stop - size : stop] = np.frombuffer(parcel, np.float64, 2 * size).reshape(2, size)
-        codes[:, stop - size : stop] = np.frombuffer(parcel, np.uint16, width * size, 16 * size).reshape(width, size)
-        repeats[stop - size : stop] = np.frombuffer(parcel, np.uint8, size, parcel.size - size)
+    for batch, size, stop in zip(batches, sizes, np.cumsum(sizes), strict=True):
+        numbers[:, stop - size : stop] = np.frombuffer(batch, np.float64, 2 * size).reshape(2, size)
+        codes[:, stop - size : stop] = np.frombuffer(batch, np.uint16, width * size, 16 * size).reshape(width, size)
+        repeats[stop - size : stop] = np.frombuffer(batch, np.uint8, size, batch.size - size)
     return numbers[0], numbers[1], codes, repeats

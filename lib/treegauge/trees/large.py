@@ -17,8 +17,9 @@ from treegauge.kernels.growth.state import ABSOLUTE
 from treegauge.kernels.shares import packed_shares
 from treegauge.spark.budget import Budget
 from treegauge.spark.session import cores
+from treegauge.spark.shuffle import MapStage, shuffle
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import Step, exchange, fan_out, give_back_memory, shares
+from treegauge.spark.tasks import fan_out, give_back_memory, shares
 from treegauge.trees.branches import Branch, Round
 from treegauge.trees.grafts import graft, read_grown, restate, single_leaf, vote_and_risk
 from treegauge.trees.plan import Plan
@@ -71,25 +72,25 @@ def _advance(spark: SparkSession, budget: Budget, this: Round, tops: dict[int, _
         top.waiting, top.unsplit = {}, []
     if not branches:
         return
-    this = replace(this, branches=_addressed(branches, plan.task_rows, cores(spark)))
+    this = replace(this, branches=_with_partitions(branches, plan.task_rows, cores(spark)))
     sent_bytes = int(plan.rows_each) * (2 * len(blocks.predictors) + 17) * len(trees)
     runs = shares(len(blocks), max(sent_bytes // budget.batch_bytes + 1, len(runs)))
-    leg = Step(lambda start, _: this.send(runs[start]), this.branches[-1].address + 1)
-    grown = exchange(spark, len(runs), [leg], this.grow)
+    sending = MapStage(lambda start, _: this.send(runs[start]), this.branches[-1].partition + 1)
+    grown = shuffle(spark, len(runs), [sending], this.grow)
     for number, piece in sorted(pair for pieces in grown.values() for pair in pieces.items()):
         _take(tops[branches[number].tree], branches[number], piece, this.guide)
 
 
-def _addressed(branches: list[Branch], task_rows: int, cores: int) -> list[Branch]:
+def _with_partitions(branches: list[Branch], task_rows: int, cores: int) -> list[Branch]:
     """Small branches share a task."""
     sizes = [min(branch.rows.sum(), task_rows) for branch in branches]
-    room, address, held, addressed = min(sum(sizes) // (2 * cores), 1_000_000), 0, 0, []
+    room, partition, held, assigned = min(sum(sizes) // (2 * cores), 1_000_000), 0, 0, []
     for branch, size in zip(branches, sizes, strict=True):
         if held and held + size > room:
-            address, held = address + 1, 0
-        addressed.append(branch._replace(address=address))
+            partition, held = partition + 1, 0
+        assigned.append(branch._replace(partition=partition))
         held += size
-    return addressed
+    return assigned
 
 
 def _take(top: _Top, branch: Branch, piece: Grown | str, guide: np.ndarray | None) -> None:

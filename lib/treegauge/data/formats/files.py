@@ -21,7 +21,7 @@ from treegauge.spark.storage import Place, is_remote, locate
 SPARK_ERRORS = (PySparkException, Py4JJavaError)
 SMALL_BYTES = 8 << 20
 """Up to this much is read by the driver, which takes less time than one Spark job."""
-_FEW_FILES, _FEW_VALUES = 200, 64_000_000
+_FEW_FILES = 200
 # Spark's overhead for a row is about the cost of this many values.
 _VALUES_PER_ROW = 6
 
@@ -121,16 +121,16 @@ def find_files(spark: SparkSession, location: str, wanted: str | None) -> Files:
     return found
 
 
-def holds_few_values(location: str) -> bool:
-    """Whether the location is local and quick to read. Outside Parquet, each byte counts as a value."""
+def count_values(location: str) -> int | None:
+    """Roughly, where a few local files tell it at once. Outside Parquet, each byte counts as a value."""
     with suppress(UserError, OSError, pa.ArrowException):
         files = None if is_remote(location) else _through_storage(location, None, for_spark=False)
-        if files is not None and 0 < len(files.members) <= _FEW_FILES and files.size <= 8 * _FEW_VALUES:
+        if files is not None and 0 < len(files.members) <= _FEW_FILES:
             if files.format != "parquet":
-                return files.size * (8 if compression(files.members[0].path) else 1) <= _FEW_VALUES
+                return files.size * (8 if compression(files.members[0].path) else 1)
             footers = (pq.read_metadata(file.path) for file in files.members)
-            return bool(sum(own.num_rows * (own.num_columns + _VALUES_PER_ROW) for own in footers) <= _FEW_VALUES)
-    return False
+            return int(sum(own.num_rows * (own.num_columns + _VALUES_PER_ROW) for own in footers))
+    return None
 
 
 def _through_storage(location: str, wanted: str | None, for_spark: bool) -> Files | None:

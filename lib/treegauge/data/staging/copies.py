@@ -15,7 +15,8 @@ from pyspark.sql import SparkSession
 from treegauge.data.staging.blocks import Blocks
 from treegauge.data.staging.scratch import fresh_name
 from treegauge.kernels.draws import draws, mix
-from treegauge.spark.tasks import Step, exchange, shares
+from treegauge.spark.shuffle import MapStage, shuffle
+from treegauge.spark.tasks import shares
 lazy from treegauge.progress import Progress
 
 _ROWS_OF_A_TASK = 1_000_000
@@ -50,9 +51,9 @@ def tie_copies(spark: SparkSession, blocks: Blocks, choice: str, seed: int, prog
         return blocks
     runs = shares(len(blocks), -(-blocks.row_count // _ROWS_OF_A_TASK))
     search = _Search(blocks, runs, seed, ties_all=choice == "together")
-    legs = [Step(search.list_sets, len(runs)), Step(search.match, len(runs))]
+    stages = [MapStage(search.list_sets, len(runs)), MapStage(search.match, len(runs))]
     with progress.stage("Looking for copies"):
-        by_run = exchange(spark, len(runs), legs, search.tie, blocks.row_count * _STEPS_PER_ROW)
+        by_run = shuffle(spark, len(runs), stages, search.tie, blocks.row_count * _STEPS_PER_ROW)
     found = {number: one for run in sorted(by_run) for number, one in by_run[run].items()}
     rows, sets, crossing = np.sum([(0, 0, 0), *((one.rows, one.sets, one.crossing) for one in found.values())], axis=0)
     if not rows or not (choice == "together" or _are_copies(list(found.values()))):
@@ -126,8 +127,8 @@ class _Search:
             }
         )
 
-    def tie(self, parcels: Iterator[pa.Table]) -> dict[int, _Found]:
-        told = pa.concat_tables(parcels).sort_by([("block", "ascending"), ("whole", "ascending")])
+    def tie(self, batches: Iterator[pa.Table]) -> dict[int, _Found]:
+        told = pa.concat_tables(batches).sort_by([("block", "ascending"), ("whole", "ascending")])
         numbers, firsts, counts = np.unique(told["block"].to_numpy(), return_index=True, return_counts=True)
         chance = _Chance(self.blocks)
         return {

@@ -21,8 +21,9 @@ from treegauge.errors import UserError, listed
 from treegauge.kernels.draws import draws, row_hashes
 from treegauge.spark.budget import BLOCK_CELLS, BLOCK_ROWS, Budget
 from treegauge.spark.session import cores
+from treegauge.spark.shuffle import MapStage, shuffle
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import STEPS_PER_CELL, Step, exchange
+from treegauge.spark.tasks import STEPS_PER_CELL
 lazy from treegauge.data.cases import Cases
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.shared import Growing
@@ -57,17 +58,17 @@ def stage(
         buckets = -(-cases.rows_used // _BUCKET_ROWS)
         keying = Keying(list(files), predictors, cases.classes, from_text, settings.seed, buckets, left_out)
         size = max(sum(files.values()), 8 * width * cases.rows_used)
-        # Blocks share an address in the shuffle, or a billion rows would cross it four at a time.
+        # Blocks share a partition in the shuffle, or a billion rows would cross it four at a time.
         together = max(min(count // (8 * cores(spark)), count * budget.batch_bytes // size), 1)
         sorting = _Sorting(
             keying, folder, count, together, cases.folds, names, settings.id, grouped, texts, cases.rows_used
         )
-        legs = [Step(sorting.scatter, -(-count // together))]
+        stages = [MapStage(sorting.scatter, -(-count // together))]
         if settings.id is None:
-            legs[:0] = [Step(keying.count_twins, keying.buckets), Step(keying.number_twins, len(files))]
+            stages[:0] = [MapStage(keying.count_twins, keying.buckets), MapStage(keying.number_twins, len(files))]
         with progress.stage("Sorting the rows"):
-            by_address = exchange(spark, len(files), legs, sorting.write, steps)
-        return [one for address in sorted(by_address) for one in by_address[address]]
+            by_partition = shuffle(spark, len(files), stages, sorting.write, steps)
+        return [one for partition in sorted(by_partition) for one in by_partition[partition]]
 
     written, kept = sort([]), list(predictors.values())
     numbering = row_numbers([one.ranges for one in written], cases.rows_used, cases.rows_read)
@@ -119,7 +120,7 @@ class _Sorting:
     keying: Keying
     folder: Place
     blocks: int
-    blocks_at_an_address: int
+    blocks_per_partition: int
     folds: tuple[str, ...]
     carried: list[str]
     id: str | None
@@ -129,7 +130,7 @@ class _Sorting:
     rows: int
 
     def scatter(self, number: int, offsets: pa.Table | None) -> pa.Table:
-        """A row's numbers travel as one value, so that a parcel of few rows is not thousands of tiny columns."""
+        """A row's numbers travel as one value, so that a batch of few rows is not thousands of tiny columns."""
         chunk = self.keying.read(number)
         table, (keys, twin_numbers) = chunk.table, self.keying.keys(chunk, offsets)
         numbers, bag_keys = np.empty((len(keys), ROW_FIELDS + len(chunk.values))), keys
@@ -143,15 +144,15 @@ class _Sorting:
         numbers[:, ROW_FIELDS:] = chunk.values.T
         packed = pa.Array.from_buffers(pa.binary(numbers[0].nbytes), len(keys), [None, pa.py_buffer(numbers)])
         blocks = self._blocks_of(keys)
-        to = blocks // self.blocks_at_an_address
+        to = blocks // self.blocks_per_partition
         sent = pa.table([to, packed, *table.select(self.carried).columns], ["to", "numbers", *self.carried])
         for alias in self.texts:
             sent = sent.append_column(alias, pc.if_else(blocks == 0, table[alias], None))
         # Two copies of an id are enough for their block to refuse it.
         return sent.filter(twin_numbers < 2) if self.id is not None and twin_numbers.max() > 1 else sent
 
-    def write(self, parcels: Iterator[pa.Table]) -> list[_Written]:
-        rows = pa.concat_tables(parcels)
+    def write(self, batches: Iterator[pa.Table]) -> list[_Written]:
+        rows = pa.concat_tables(batches)
         packed, carried = rows["numbers"].combine_chunks(), rows.select([*self.carried, *self.texts]).combine_chunks()
         width = ROW_FIELDS + len(self.keying.kept)
         numbers = np.frombuffer(packed.buffers()[1], np.float64, len(packed) * width).reshape(-1, width)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ def predict_own_rows(
 
     sizes, curves = curve_sizes(model.tree_count), []
     for side, subject in enumerate(subjects):
-        curve = forest_curve([part.curves[side] for part in parts], sizes, not blocks.classes)
+        curve = forest_curve(np.concatenate([part.curves[side] for part in parts]), sizes, not blocks.classes)
         curves.append(curve.assign(validation=subject.validation))
     return Predictions([part.name for part in parts], subjects, result_table("forest_curve", pd.concat(curves)))
 
@@ -72,19 +73,21 @@ class _Predicted(NamedTuple):
     weights: np.ndarray
     """The same for their weight."""
     curves: np.ndarray
+    """Training and test × blocks × sizes × `curve_sums`. Blocks are added in one order, whichever task had them."""
 
 
 def _predict(blocks: Blocks, model: Ensemble, bags: Bags, numbers: range) -> _Predicted:
     rows, codes, sizes = blocks.rows(numbers), blocks.codes(numbers), curve_sizes(model.tree_count)
-    outputs, curves = np.empty((len(rows.key), max(len(blocks.classes), 1))), np.zeros((2, len(sizes), 4))
+    outputs, curves = np.empty((len(rows.key), max(len(blocks.classes), 1))), np.zeros((2, len(numbers), len(sizes), 4))
+    block = np.repeat(np.arange(len(numbers)), [blocks.blocks[at].rows for at in numbers])
     for side, chosen in enumerate((~rows.is_test, rows.is_test)):
         if chosen.any():
-            own = rows.where(chosen)
+            own, ends = rows.where(chosen), np.searchsorted(block[chosen], np.arange(len(numbers) + 1))
+            spans = [slice(*pair) for pair in pairwise(ends)]
             seen_by = model if side else _out_of_bag(bags, model, own)
             for at, found in enumerate(seen_by.predict_by_size(codes if chosen.all() else codes[:, chosen], sizes)):
-                curves[side, at] = curve_sums(found, own)
+                curves[side, :, at] = [curve_sums(found[span], own.where(span)) for span in spans]
             outputs[chosen] = found
-    block = np.repeat(np.arange(len(numbers)), [blocks.blocks[at].rows for at in numbers])
     shape, met = (2, len(numbers), outputs.shape[1]), ~np.isnan(outputs[:, 0])
     cells = np.ravel_multi_index((rows.is_test.view(np.uint8), block, blocks.strata(rows)), shape)[met]
     counts, weights = (np.bincount(cells, own, math.prod(shape)).reshape(shape) for own in (None, rows.weight[met]))
