@@ -1,10 +1,13 @@
 """Default forests on held-out rows of public tables: python tests/benchmarks/accuracy.py [--only TABLE...]
 
+`--part defaults` sets them beside peers, and `--part auto` sets `--predictors-per-split auto` beside fixed choices.
+
 Each table is cut to 8,000 rows and dealt into three folds, and a figure is the mean over them. ranger needs R with its
 package (Debian's r-cran-ranger). The peers' predictions are kept with the benchmarks' data.
 """
 
 import argparse
+import math
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,7 +22,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import treegauge
 
-ROWS, FOLDS = 8_000, 3
+ROWS, FOLDS, TOLERANCE = 8_000, 3, 0.005
 # By table: the response, whether it holds classes, and the columns that give it away or name the rows.
 TUNED_ON = {
     "ISLR/Caravan": ("Purchase", True),
@@ -148,10 +151,28 @@ def report(names):
     print_row("**mean rank**", "", *(f"**{rank:.2f}**" for rank in ranks), "", "", "")
 
 
+def report_auto(names):
+    """The best fixed choice is picked with hindsight, on the held-out rows themselves."""
+    print_header("table", "⌊√p⌋", "p ÷ 3", "2p ÷ 3", "p", "`auto`", "less the best")
+    leads = []
+    for name in names:
+        width = table_of(name).shape[1] - 2
+        choices = [math.isqrt(width), *(math.ceil(width * thirds / 3) for thirds in (1, 2, 3)), "auto"]
+        areas = {own: judged(name, ours, is_kept=False, predictors_per_split=own)[0] for own in dict.fromkeys(choices)}
+        *fixed, auto = (areas[own] for own in choices)
+        leads.append(auto - max(fixed))
+        print_row(f"`{name}`", *(f"{area:.3f}" for area in (*fixed, auto)), f"{leads[-1]:+.4f}")
+    within = sum(lead >= -TOLERANCE for lead in leads)
+    print(f"\nWithin {TOLERANCE} of the best: {within} of {len(leads)} tables. The mean is {np.mean(leads):+.4f}.")
+
+
 if __name__ == "__main__":
+    parts = {"defaults": report, "auto": report_auto}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=TABLES)
-    only = parser.parse_args().only
-    for names in [only] if only else [TUNED_ON, UNTOUCHED]:
-        report(names)
-        print()
+    parser.add_argument("--part", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    for part in options.part:
+        for names in [options.only] if options.only else [TUNED_ON, UNTOUCHED]:
+            parts[part](names)
+            print()

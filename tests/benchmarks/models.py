@@ -1,18 +1,24 @@
 """Whole-process times of `importance` and `score` beside MLlib's own ways, and worker memory as the rows grow.
+Also `score --reasons` beside a plain `score`, and `predict` on pandas beside scikit-learn's.
 
-python tests/benchmarks/models.py [--prepare] [--only importance score memory] [--scale 0.1] [--trees 10]
+python tests/benchmarks/models.py [--prepare] [--only importance score memory reasons predict] [--scale 0.1]
 """
 
 import argparse
 import sys
 import tempfile
+import timeit
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pyarrow.parquet as pq
 from harness import TREEGAUGE, cached, friedman, print_header, print_row, timed
 
+lazy import treegauge
+
 PREDICTORS, DEPTH, TRAINING_ROWS = 30, 12, 20_000
-ROWS = {"importance": 200_000, "score": 4_000_000}
+ROWS = {"importance": 200_000, "score": 4_000_000, "reasons": 20_000_000, "predict": 1_000_000}
 # Gives our unpruned trees about as many nodes as MLlib's have.
 BAG_SIZE = 5_200
 NAMES = [f"x{number}" for number in range(PREDICTORS)]
@@ -79,6 +85,38 @@ def nodes(folder: Path, pattern):
     return sum(pq.read_metadata(file).num_rows for file in folder.glob(pattern))
 
 
+def time_reasons(table, model):
+    print_header("job, with a 2 GiB heap", "rows", "s", "times a plain score", "largest worker, MiB")
+    plain = None
+    for more in ([], ["--reasons", "3"]):
+        with tempfile.TemporaryDirectory() as scratch:
+            command = ["score", table, "--model", model, "--keep", "y", "--conf", "spark.driver.memory=2g"]
+            mine = timed([*TREEGAUGE, *command, "--output", f"{scratch}/scores", *more])
+        plain, rows = plain or mine, pq.read_metadata(table).num_rows
+        print_row(" ".join(["score", *more]), rows, mine.seconds, mine.seconds / plain.seconds, round(mine.worker_mib))
+
+
+def time_predict(table, folder, trees):
+    """Each on one thread, once warm. scikit-learn's trees are grown to as many leaves as ours have."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    ours, training = treegauge.load_model(folder), pd.read_parquet(friedman(TRAINING_ROWS, PREDICTORS, seed=1))
+    leaves = nodes(folder, "splits/*.parquet") // (2 * trees) + 1
+    theirs = RandomForestRegressor(
+        trees, max_features="sqrt", max_leaf_nodes=leaves, max_samples=BAG_SIZE, random_state=0
+    )
+    theirs.fit(training[NAMES], training.y)
+    print(f"scikit-learn's forest has {sum(tree.tree_.node_count for tree in theirs):,} nodes.\n")
+    print_header("`predict` on pandas, rows", "treegauge, ms", "scikit-learn, ms", "times faster")
+    rows = pd.read_parquet(table, columns=NAMES)
+    for some, repeats in ((rows[:1], 200), (rows, 3)):
+        mine, peer = (
+            1_000 * min(timeit.repeat(partial(model.predict, some), number=1, repeat=repeats))
+            for model in (ours, theirs)
+        )
+        print_row(len(some), mine, peer, peer / mine)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*ROWS, "memory"], default=[*ROWS, "memory"])
@@ -93,13 +131,22 @@ def main():
     theirs, ours = forests(options.trees)
     rows = {name: int(count * options.scale) for name, count in ROWS.items()}
     rows["tenth"] = rows["score"] // 10
-    tables = {name: friedman(count, PREDICTORS) for name, count in rows.items()}
+    needed = {*options.only, *(["tenth", "score"] if "memory" in options.only else [])}
+    tables = {name: friedman(count, PREDICTORS) for name, count in rows.items() if name in needed}
     if options.prepare:
         return
     sizes = nodes(ours, "splits/*.parquet"), nodes(theirs, "stages/1_*/data/*.parquet")
     print(
         f"{options.trees} trees on {PREDICTORS} predictors: ours have {sizes[0]:,} nodes, and MLlib's {sizes[1]:,}.\n"
     )
+    if "predict" in needed:
+        time_predict(tables["predict"], ours, options.trees)
+        print()
+    if "reasons" in needed:
+        time_reasons(tables["reasons"], ours)
+        print()
+    if not needed & {"importance", "score"}:
+        return
     print_header("job", "rows", "treegauge, s", "MLlib, s", "times faster", "largest worker, MiB")
 
     def report(job, table, mine, peer=None):

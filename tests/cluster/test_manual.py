@@ -60,7 +60,7 @@ def test_the_queries_give_the_same_rows_in_duckdb_and_spark(spark, reference):
 
 def test_the_python_example(reference, tmp_path):
     (tmp_path / "data").symlink_to(reference.data)
-    run([sys.executable, "-c", *examples("python.md", "python")], tmp_path)
+    run([sys.executable, "-c", "\n".join(examples("python.md", "python"))], tmp_path)
     assert len(pd.read_parquet(tmp_path / "out/scores")) == 1_500
     assert (tmp_path / "importance.png").exists() and len(pd.read_parquet(tmp_path / "out/churn/runs")) == 1
 
