@@ -1,31 +1,34 @@
-"""The README's picture, from the runs that `make demo` stored: python docs/images/draw.py [OUT]. It needs Pillow."""
+"""The README's picture, from the reports of `make demo`: python docs/images/draw.py [OUT]. It needs Chromium."""
 
-import io
+import base64
+import os
+import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
-from PIL import Image
+from playwright.sync_api import sync_playwright
 
-from treegauge.output.reader import stored_run
-from treegauge.render.plots import plot
-from treegauge.spark.storage import locate
-
-OUT = locate(sys.argv[1] if len(sys.argv) > 1 else "out/demo")
-CHARTS = [
-    ("ames-forest", "importance", {"top": 14}, "What sets the price of a house in Ames?", "Forest importance"),
-    ("births-tree", "tree", {}, "Which births have a low weight?", "CART tree"),
-    ("births-gain", "gain", {}, "How well do its four leaves find them?", "Gain chart"),
+OUT = Path(sys.argv[1] if len(sys.argv) > 1 else "out/demo").absolute()
+# Each panel's run, the width of its screen, and the parts of the page that it leaves out.
+PANELS = [
+    ("ames-forest", 400, "header > p, .headlines div:nth-child(n + 3), .notes, summary, figcaption p"),
+    ("births-tree", 900, "header, .section:not(:first-child), .controls, .leaves .quiet"),
+    ("births-gain", 400, "header, figure:not(:first-child), .sheet, .section:not(:first-child), .answer > div"),
 ]
-HEIGHT, GAP = 640, 40
+HEIGHT = 760
 
-panels = []
-for run_id, name, choices, title, note in CHARTS:
-    chart = replace(plot(stored_run(OUT, run_id)[1], name, **choices), title=title, note=note)
-    panel = Image.open(io.BytesIO(chart.png(scale=3)))
-    panels.append(panel.resize((panel.width * HEIGHT // panel.height, HEIGHT)))
-picture, left = Image.new("RGB", (sum(panel.width + GAP for panel in panels) - GAP, HEIGHT), "white"), 0
-for panel in panels:
-    picture.paste(panel, (left, 0))
-    left += panel.width + GAP
-picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(Path(__file__).with_name("demo.png"), optimize=True)
+with sync_playwright() as playwright:
+    executable = os.environ.get("TREEGAUGE_CHROMIUM") or shutil.which("chromium")
+    page = playwright.chromium.launch(executable_path=executable).new_page(device_scale_factor=1.25)
+    panels = []
+    for run_id, width, hidden in PANELS:
+        page.set_viewport_size({"width": width, "height": HEIGHT})
+        page.goto((OUT / "files" / run_id / "report.html").as_uri())
+        tight = "body { padding-top: 16px } .section:first-child { margin: 0; padding: 0; border: 0 }"
+        page.add_style_tag(content=f"nav, {hidden} {{ display: none }} {tight}")
+        picture = base64.b64encode(page.screenshot()).decode()
+        style = "border: 1px solid #c9d2db; border-radius: 10px"
+        panels.append(f'<img src="data:image/png;base64,{picture}" width="{width}" style="{style}">')
+    page.goto("about:blank")
+    page.set_content(f'<div style="display: flex; gap: 16px; width: max-content">{"".join(panels)}</div>')
+    page.locator("div").screenshot(path=Path(__file__).with_name("demo.png"))
