@@ -15,6 +15,8 @@ TREE = made_up.run_tables(
         made_up.four_nodes(validation="kfold", segment=("shop", "north")),
     ),
 )
+DRIFT = {"validation": "scored", "event": "yes", "bin_number": [1, 2], "baseline_pct": 50, "data_pct": [30, 70]}
+PRICED = made_up.run_tables("gain", made_up.four_nodes() | {"drift": DRIFT}, settings={"benefit": 5, "cost": 2})
 FOREST = made_up.run_tables("forest", made_up.regression_forest(["size", "town", "year"]) | {"confusion": []})
 
 
@@ -35,6 +37,8 @@ def words(svg):
         (TREE, "pruning", {}, "Chosen: 12 leaves", "Random"),
         (TREE, "tree", {}, "a\\x00\\x1b<b> > 11", "6 leaves below"),
         (TREE, "tree", {"depth": 1}, "6 leaves below", "leaf 1"),
+        (PRICED, "profit", {}, "Break-even", "Random"),
+        (PRICED, "drift", {}, "Baseline", "Random"),
         (FOREST, "importance", {"top": 2}, "town", "year"),
         (FOREST, "dependence", {}, "Dependence on size", "town"),
         (FOREST, "dependence", {"predictor": "town"}, "year", "Dependence on size"),

@@ -55,6 +55,33 @@ def test_the_headline_is_the_test_set_as_trained_and_the_rarer_class(summary):
     assert any(line.startswith("Top-decile lift 3.00") for line in lines)
 
 
+def test_a_forest_advises_its_out_of_bag_threshold_and_not_the_test_sets_own(summary):
+    frames = made_up.joined(
+        made_up.figures("oob", "yes", best_profit=900, best_threshold=0.4, best_data_pct=20),
+        made_up.figures("test", "yes", best_profit=350, best_threshold=0.3, best_data_pct=25, profit=300),
+    )
+    text = " ".join(summary("forest", frames, settings={"benefit": 10, "cost": 4}))
+    assert "0.4 or more, the top 20.0% of cases out of bag. On the test rows, that threshold earns 300.00." in text
+    assert "350" not in text
+
+
+@pytest.mark.parametrize(
+    ("p", "said"),
+    [
+        (0.01, "new ranks worse than old"),
+        (0.3, "The data cannot tell new from old"),
+        (None, "no test of the difference"),
+    ],
+)
+def test_a_comparison_claims_no_more_than_its_test(summary, p, said):
+    ends = {"auc_difference_lower": p and -0.2, "auc_difference_upper": p and 0.1 - 0.002 / p}
+    frames = made_up.joined(
+        made_up.figures("scored", "yes", auc=0.7, auc_difference=-0.1, auc_difference_p=p, **ends),
+        made_up.figures("scored_versus", "yes", auc=0.8),
+    )
+    assert said in " ".join(summary("gain", frames, settings={"score": "new", "versus": "old"}))
+
+
 def test_leading_predictors_have_bars(summary):
     lines = summary("forest", made_up.regression_forest([f"x{number}" for number in range(50)]))
     assert "x0 100.0 " + "█" * 24 in lines

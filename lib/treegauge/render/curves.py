@@ -18,7 +18,7 @@ class Curve(NamedTuple):
     points: list[Row]
     """To draw."""
     pieces: list[Row]
-    """To read from: the points whose cases hold each of some equal steps of the share of cases."""
+    """To read from: the points at each of some equal steps of the share of cases, and at the best threshold."""
 
 
 # By (event, validation, segment value). The gain of an amount has no event.
@@ -50,13 +50,19 @@ def load_curves(
     scope = among("event", events) & is_null(field("segment_column"))
     if column is not None:
         scope = among("event", events) & (field("segment_column") == column) & among("segment_value", values)
+    best = [cut for (_, _, metric), cut in run.figures.items() if metric == "best_threshold" and cut is not None]
+
+    def is_piece(field: Any, floor: Any) -> Any:
+        holds_step = _holds_step(field, floor, steps)
+        return holds_step | field("threshold").isin(best) if best else holds_step
+
     # A short curve is kept whole, but its length is not known yet. So the first points of every curve are fetched too.
-    candidates = (field("point_number") <= most) | _is_milestone(field, floor, most) | _holds_step(field, floor, steps)
+    candidates = (field("point_number") <= most) | _is_milestone(field, floor, most) | is_piece(field, floor)
     rows = fetch(source, scope & candidates).sort_by("point_number")
 
     first = _by_curve(rows.filter(pc.field("point_number") <= most))
     thinned = _by_curve(rows.filter(_is_milestone(pc.field, pc.floor, most)))
-    pieces = _by_curve(rows.filter(_holds_step(pc.field, pc.floor, steps)))
+    pieces = _by_curve(rows.filter(is_piece(pc.field, pc.floor)))
     return {
         key: Curve(first[key], first[key]) if points[-1]["point_number"] <= most else Curve(points, pieces[key])
         for key, points in thinned.items()

@@ -38,9 +38,10 @@ def _comparison(run: Run, event: str | None) -> str:
 
 
 def profit(run: Run, event: str | None) -> str:
-    """A test set's own best threshold has hindsight, so the one to use is the training rows'."""
+    """A test set's own best threshold has hindsight, so the one to use is that of the training or out-of-bag rows."""
     tested = run.figure("profit", event)
-    chosen_on = "training" if tested is not None and "training" in run.validations else run.validation
+    untested = [name for name in run.validations if not name.startswith("test")]
+    chosen_on = run.validation if tested is None or not untested else untested[0]
     best, share, cut = (run.figure(f"best_{part}", event, chosen_on) for part in ("profit", "data_pct", "threshold"))
     if best is None:
         return ""
@@ -50,11 +51,13 @@ def profit(run: Run, event: str | None) -> str:
     advice = f"{prices}, it pays best to act on scores of {threshold(cut)} or more, the top {percent(share)} of cases"
     if tested is None:
         return f"{advice}, for a profit of {money(best)}."
-    return f"{advice} in training. On the test rows, that threshold earns {money(tested)}."
+    where = "out of bag" if chosen_on == "oob" else "in training"
+    return f"{advice} {where}. On the test rows, that threshold earns {money(tested)}."
 
 
 def _drift(run: Run) -> str:
-    found = [(psi, event) for event in run.events or [None] if (psi := run.figure("psi", event)) is not None]  # type: ignore[list-item]
+    events: list[str | None] = [*run.events] or [None]
+    found = [(psi, event) for event in events if (psi := run.figure("psi", event)) is not None]
     if not found:
         return ""
     psi, event = max(found, key=lambda pair: pair[0])

@@ -53,7 +53,7 @@ METRIC_TERMS = {
     "min_split": Term("Smallest node split", "rows that a node of the forest needs to be split"),
     "cases": Term("Cases", "judged"),
     "events": Term("Events", "among the cases"),
-    "unlabelled_cases": Term("Unlabelled", "left out for a missing response"),
+    "unlabelled_cases": Term("Unlabelled", "rows without a response"),
 }
 AMOUNT_TERMS = METRIC_TERMS | {
     "events": Term("Total", "of the amount"),

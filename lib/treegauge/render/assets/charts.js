@@ -45,7 +45,7 @@ function write(target, lines) {
 function at(curve, share) {
   const place = curve.rows.findIndex(([end]) => end >= share - SLACK);
   const [end, top, span, rise, threshold, nodes] = curve.rows.at(place);
-  const isExact = share >= end - span - SLACK;
+  const isExact = place === 0 || share > end - span + SLACK;
   const [x0, y0] = isExact ? [end - span, top - rise] : curve.rows[place - 1];
   const [x1, y1] = isExact ? [end, top] : [end - span, top - rise];
   const gain = x1 > x0 ? y0 + ((y1 - y0) * (share - x0)) / (x1 - x0) : y1;

@@ -31,7 +31,7 @@ def drift(run: Run, event: str | None) -> Chart | None:
             Point(row["bin_number"], row[column], f"{_bin_name(row)}\n{name}\t{percent(row[column])}") for row in rows
         ]
         lines.append(Line(name, points, colour))
-    x = measure("The baseline's quantile, the highest scores first", zero=False, nice=False, ticks={"tickMinStep": 1})
+    x = measure("Bin of scores, the highest first", zero=False, nice=False, ticks={"tickMinStep": 1})
     note = f"Where the scores lie, against those of run {label(run.settings.get('baseline'))}. "
     note += f"PSI sums the gaps: {fixed(run.figure('psi', event), 3)}."
     return Chart(f"Drift, {event_name(run, event)}", note, line_chart(lines, x, percentage("Share of cases")))
