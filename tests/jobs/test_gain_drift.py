@@ -86,6 +86,14 @@ def test_a_table_whose_labels_are_still_to_come_is_a_valid_run(out, response, la
     assert found["cases"] == (0 if labels is None else (NOW.y == 0).sum())
 
 
+def test_two_scores_without_any_label_pass_through_the_buckets(out):
+    with in_many_buckets():
+        tables = gain(NOW.assign(y=None), **OPTIONS, versus="w", benefit=2, cost=1, output=out, baseline="past")
+    found = figures_of(tables, "scored")
+    close(found["psi"], psi((PAST.p, PAST.w), (NOW.p, np.ones(len(NOW)))))
+    assert np.isnan([found["auc_difference_p"], found["best_profit"]]).all() and tables["gain"].empty
+
+
 def test_a_table_needs_no_response_column_yet(out):
     found = figures_of({"metrics": pd.read_parquet(f"{out}/metrics/run=early")})
     close(found["psi"], psi((PAST.p, PAST.w), (NOW.p, np.ones(len(NOW)))))
