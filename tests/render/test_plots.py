@@ -52,6 +52,11 @@ def test_each_chart_shows_in_a_notebook(tables, name, choices, shown, absent):
     assert absent not in drawn
 
 
+def test_the_diagram_breaks_a_long_name_between_its_words():
+    tables = made_up.run_tables("tree", made_up.tree(2, predictor="number_customer_service_calls"))
+    assert {"number_customer_", "service_calls <= 1"} <= set(words(plot(tables, "tree").svg()))
+
+
 def test_lift_bends_between_points_and_leaves_out_the_first_noise():
     def line(frames):
         rows = plot(made_up.run_tables("gain", frames), "lift").spec["data"]["values"]

@@ -139,7 +139,8 @@ def row_chart(entries: list[Entry], x: Spec, *, bars: bool, reference: float | N
     axis = {"labelExpr": NAME, "title": None, "labelLimit": 0, "labelColor": INK}
     y = {"field": "row", "type": "ordinal", "scale": {"domain": list(range(len(rows)))}}
     y["axis"] = {**axis, "ticks": False, "domain": False, "labelPadding": 6, "grid": not bars}
-    x = x if bars else x | {"scale": x["scale"] | {"padding": 16, "nice": False}}
+    if not bars:
+        x = x | {"scale": x["scale"] | {"padding": 16, "nice": False}, "axis": x["axis"] | {"labelBound": True}}
     mark = {"type": "bar", "size": 14} if bars else {"type": "circle", "size": 70, "opacity": 1}
     layers: list[Spec] = [{"mark": mark, "encoding": {"x": {"field": "value", **x}, "y": y, "fill": _FILL, **HOVER}}]
     if any(entry.lower is not None for entry in entries):
