@@ -64,6 +64,20 @@ def test_a_larger_tree_has_the_values_of_the_rows_that_reach_its_nodes(criterion
             assert grown.gain[node] == pytest.approx(reference.gain(criterion, response[rows], weight[rows], left))
 
 
+@pytest.mark.parametrize("classes", [0, 4])
+@pytest.mark.parametrize("bins", [20, 700, 4_096, 9_000, 65_535])
+def test_a_node_of_any_size_finds_the_best_cut_among_any_number_of_bins(classes, bins):
+    random, rules = np.random.default_rng(bins), Rules(GINI if classes else SQUARED, classes, 2, 2, 1, 0, False, 0)
+    for rows in (8, 9, 32, 33, 400):
+        codes = np.append(random.integers(0, bins, rows - 3), [0, bins - 1, MISSING]).astype(np.uint16)
+        table = Table(codes[None], np.array([bins]), np.array([False]))
+        response = reference.classes_of(random.normal(size=rows), classes)
+        weight, repeats = random.uniform(0.2, 3, rows), np.ones(rows, np.uint8)
+        grower = Grower(table, response, weight, rules)
+        best = reference.best_gain(table, np.arange(rows), response, weight, repeats, grower.rules)
+        assert [grower.grow(repeats).gain[0] for _ in range(2)] == pytest.approx([best] * 2, rel=1e-9)
+
+
 def test_many_levels_and_classes_take_the_best_ordering_of_one_class_against_the_rest():
     random = np.random.default_rng(3)
     column, response = random.integers(0, 14, 400), random.integers(0, 4, 400).astype(float)

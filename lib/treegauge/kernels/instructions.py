@@ -6,8 +6,6 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from treegauge.kernels.growth.state import FEW
-
 _WORD, _PAIR = ir.IntType(32), ir.VectorType(ir.DoubleType(), 2)
 
 
@@ -31,17 +29,22 @@ def prefetch(_: Any, array: Any, place: Any) -> Any:
 
 
 @intrinsic
-def count_below(_: Any, keys: Any, key: Any) -> Any:
-    """How many of the first FEW int32 keys are less than this one."""
+def count_bits(_: Any, word: Any) -> Any:
+    return numba.uint64(numba.uint64), lambda context, builder, __, given: builder.ctpop(given[0])
+
+
+@intrinsic(prefer_literal=True)
+def count_below(_: Any, keys: Any, key: Any, lanes: Any) -> Any:
+    """How many of the first int32 keys are less than this one. `lanes`, a constant, says how many to compare."""
 
     def emit(context: Any, builder: Any, __: Any, given: Any) -> Any:
-        vector = ir.VectorType(_WORD, FEW)
+        vector = ir.VectorType(_WORD, lanes.literal_value)
         held = builder.load(_address(context, builder, keys, given[0], _WORD(0), vector), align=4)
         one = builder.insert_element(vector(None), given[1], _WORD(0))
         below = builder.icmp_signed("<", held, builder.shuffle_vector(one, one, vector(None)))
-        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(FEW)), ir.IntType(64)))
+        return builder.ctpop(builder.zext(builder.bitcast(below, ir.IntType(vector.count)), ir.IntType(64)))
 
-    return numba.uint64(keys, numba.int32), emit
+    return numba.uint64(keys, numba.int32, lanes), emit
 
 
 def _on_pairs(target: Any, source: Any, adds: bool) -> Any:

@@ -1,4 +1,8 @@
-"""A node's rows in the order of one predictor, missing last, at a cost that follows the rows and not the bins."""
+"""A node's rows in the order of one predictor, missing last, at a cost that follows the rows and not the bins.
+
+Rows are counted in slots. In a dense node, which has rows for most bins, a code is its own slot. In any other the slot
+is the code's rank among those present, so that no empty bin is visited and the slots stay in the processor's cache.
+"""
 
 import numpy as np
 from numba import int64, uint32, uint64
@@ -6,7 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treegauge.kernels.compiled import inlined
 from treegauge.kernels.growth.state import FEW, MISSING, Cells
-from treegauge.kernels.instructions import add_pair, copy_pair, count_below
+from treegauge.kernels.instructions import add_pair, copy_pair, count_below, count_bits
 
 
 @inlined
@@ -19,7 +23,7 @@ def few_cells(column: np.ndarray, rows: np.ndarray, terms: np.ndarray, tallies: 
         keys[i] = column[rows[i]] * FEW + i
     for i in range(len(rows)):
         key = keys[i]
-        place = count_below(keys, key)
+        place = count_below(keys, key, 8) if len(rows) <= 8 else count_below(keys, key, FEW)
         cells.code[place] = uint32(key) // FEW
         copy_pair(cells.terms, place, terms, i)
         if tallies is not None:
@@ -32,23 +36,33 @@ def merged_cells(
     column: np.ndarray, bins: int, rows: np.ndarray, terms: np.ndarray, tallies: np.ndarray | None, cells: Cells
 ) -> int:
     """A cell for each code, with the sums of its rows' terms."""
-    histogram, dense = cells.histogram, 2 * len(rows) > bins
+    is_dense = 2 * len(rows) > bins
+    slots = bins + 1 if is_dense else _rank_codes(column, bins, rows, cells)
+    for slot in range(uint64(slots)):
+        cells.terms[slot, 0] = cells.terms[slot, 1] = 0.0
+        if tallies is not None:
+            cells.tally[slot] = 0
+    if not is_dense:
+        for i in range(len(rows)):
+            code = uint64(uint32(cells.gathered[i]))
+            slot = _rank(cells, code)
+            cells.code[slot] = code
+            add_pair(cells.terms, slot, terms, i)
+            if tallies is not None:
+                cells.tally[slot] += tallies[i]
+        return slots
+
     for i in range(len(rows)):
-        code = uint64(column[rows[i]])
-        add_pair(histogram, code, terms, i)
+        slot = min(uint64(column[rows[i]]), uint64(bins))
+        add_pair(cells.terms, slot, terms, i)
         if tallies is not None:
-            cells.counts[code] += tallies[i]
-        if not dense:
-            cells.occupied[code >> uint64(6)] |= uint64(1) << (code & uint64(63))
-    listed = bins if dense else _list_occupied(bins, cells)
+            cells.tally[slot] += tallies[i]
     count = uint64(0)
-    for i in range(listed + 1):
-        code = uint64(MISSING if i == listed else i if dense else cells.present[i])
-        weight, cells.code[count] = histogram[code, 0], code
-        copy_pair(cells.terms, count, histogram, code)
-        histogram[code, 0] = histogram[code, 1] = 0.0
+    for slot in range(uint64(slots)):
+        weight, cells.code[count] = cells.terms[slot, 0], slot if slot < uint64(bins) else uint64(MISSING)
+        copy_pair(cells.terms, count, cells.terms, slot)
         if tallies is not None:
-            cells.tally[count], cells.counts[code] = cells.counts[code], 0
+            cells.tally[count] = cells.tally[slot]
         count += uint64(weight > 0)
     return int64(count)
 
@@ -58,50 +72,62 @@ def sorted_cells(
     column: np.ndarray, bins: int, rows: np.ndarray, terms: np.ndarray, tallies: np.ndarray | None, cells: Cells
 ) -> int:
     """A cell for each row, by a stable counting sort."""
-    counts = cells.counts
+    is_dense = 2 * len(rows) > bins
+    counts = cells.counts[: bins + 1 if is_dense else _rank_codes(column, bins, rows, cells)]
+    counts[:] = 0
     for i in range(len(rows)):
-        code = uint64(column[rows[i]])
-        cells.gathered[i] = code
-        counts[code] += 1
-        cells.occupied[code >> uint64(6)] |= uint64(1) << (code & uint64(63))
-    listed = _list_occupied(bins, cells)
-    cells.present[listed] = MISSING
+        code = uint64(column[rows[i]]) if is_dense else uint64(uint32(cells.gathered[i]))
+        slot = min(code, uint64(bins)) if is_dense else _rank(cells, code)
+        # The slot and the code share one word.
+        cells.gathered[i] = slot << uint64(16) | code
+        counts[slot] += 1
     before = 0
-    for code in cells.present[: listed + 1]:
-        counts[code], before = before, before + counts[code]
+    for slot in range(len(counts)):
+        counts[slot], before = before, before + counts[slot]
     for i in range(len(rows)):
-        code = uint64(uint32(cells.gathered[i]))
-        place = counts[code]
-        counts[code] = place + 1
-        cells.code[place] = code
+        both = uint64(uint32(cells.gathered[i]))
+        place = counts[both >> uint64(16)]
+        counts[both >> uint64(16)] = place + 1
+        cells.code[place] = both
         copy_pair(cells.terms, place, terms, i)
         if tallies is not None:
             cells.tally[place] = tallies[i]
-    for code in cells.present[: listed + 1]:
-        counts[code] = 0
     return len(rows)
 
 
 @inlined
-def _list_occupied(bins: int, cells: Cells) -> int:
-    """Empty the bitmap into `present`, leaving out the missing code."""
+def _rank_codes(column: np.ndarray, bins: int, rows: np.ndarray, cells: Cells) -> int:
+    """Gather the rows' codes, prepare `_rank` for them, and return how many differ."""
     occupied, count = cells.occupied, uint64(0)
-    occupied[1023] &= uint64(2**63 - 1)
+    for i in range(len(rows)):
+        code = uint64(column[rows[i]])
+        cells.gathered[i] = code
+        occupied[code >> uint64(6)] |= uint64(1) << (code & uint64(63))
+    # Only the words that have a bit set are visited, 64 words to a page.
     for page in range((bins + 4095) >> 12):
         first, words = uint64(page * 64), uint64(0)
         for word in range(64):
             words |= uint64(occupied[first + uint64(word)] != 0) << uint64(word)
         while words:
-            at = first + uint64(trailing_zeros(words))
+            count = _rank_word(cells, first + uint64(trailing_zeros(words)), count)
             words &= words - uint64(1)
-            bits, occupied[at] = occupied[at], 0
-            while bits:
-                # Four at a time, wanted or not: a mispredicted branch costs more.
-                for _ in range(4):
-                    cells.present[count] = at * uint64(64) + uint64(trailing_zeros(bits))
-                    count += uint64(bits != 0)
-                    bits &= bits - uint64(1)
+    if occupied[MISSING >> 6]:
+        count = _rank_word(cells, uint64(MISSING >> 6), count)
     return int64(count)
+
+
+@inlined
+def _rank_word(cells: Cells, word: np.uint64, before: np.uint64) -> np.uint64:
+    bits, cells.occupied[word] = cells.occupied[word], 0
+    cells.ranks[word + word], cells.ranks[word + word + uint64(1)] = bits, before
+    return before + count_bits(bits)
+
+
+@inlined
+def _rank(cells: Cells, code: np.uint64) -> np.uint64:
+    """How many of the node's distinct codes are lower."""
+    at, lower = code >> uint64(6) << uint64(1), (uint64(1) << (code & uint64(63))) - uint64(1)
+    return cells.ranks[at + uint64(1)] + count_bits(cells.ranks[at] & lower)
 
 
 @inlined

@@ -91,13 +91,13 @@ class Cells(NamedTuple):
     code: np.ndarray
     terms: np.ndarray
     tally: np.ndarray
-    # By code, and all zero between uses.
-    histogram: np.ndarray
-    counts: np.ndarray
     occupied: np.ndarray
+    """A bit for each code, all clear between uses."""
+    ranks: np.ndarray
+    """For each word of those bits: a copy, and how many bits are set in the words before it."""
     # Free for any step.
+    counts: np.ndarray
     gathered: np.ndarray
-    present: np.ndarray
     run_start: np.ndarray
     run_key: np.ndarray
     run_order: np.ndarray
@@ -122,11 +122,10 @@ def new_cells(rows: int) -> Cells:
         code=np.empty(room, np.uint16),
         terms=np.empty((room, 2)),
         tally=np.empty(room, np.uint32),
-        histogram=np.zeros((codes, 2)),
-        counts=np.zeros(codes, np.uint32),
         occupied=np.zeros(1024, np.uint64),
+        ranks=np.empty(2048, np.uint64),
+        counts=np.empty(codes, np.uint32),
         gathered=np.empty(room, np.int32),
-        present=np.empty(codes, np.uint16),
         run_start=np.empty(codes, np.uint32),
         run_key=np.empty(codes),
         run_order=np.empty(codes, np.uint32),
