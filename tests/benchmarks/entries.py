@@ -38,7 +38,7 @@ def table(rows):
 def commands(job, path, options):
     words = [word for name, value in options.items() for word in (f"--{name}", value)]
     yield [*TREEGAUGE, job, path, *words]
-    yield [BIN / "spark-submit", JOBS / f"{job}.py", path, *words]
+    yield [BIN / "spark-submit", "--properties-file", JOBS.parent / "conf/local.conf", JOBS / f"{job}.py", path, *words]
     for script in CALLS.values():
         yield [sys.executable, "-c", script, path, job, json.dumps(options)]
 

@@ -65,7 +65,7 @@ def connect_server(tmp_path_factory):
 def test_each_job_has_a_file_for_spark_submit(reference, tmp_path):
     for job in ("gain", "tree", "forest", "importance", "score"):
         assert f"usage: treegauge {job} " in run([sys.executable, ROOT / f"jobs/{job}.py", "--help"], tmp_path)[0]
-    submit = ["spark-submit", "--master", "local[1]", "--properties-file", ROOT / "conf/spark-defaults.conf"]
+    submit = ["spark-submit", "--master", "local[1]", "--properties-file", ROOT / "conf/local.conf"]
     submit += ["--driver-java-options", f"-Dlog4j.configurationFile={ROOT}/conf/log4j2.properties"]
     options = arguments("gain", reference.data, tmp_path / "out", "--fail-if", "auc<1")[1:]
     out, err = run([*submit, ROOT / "jobs/gain.py", *options], tmp_path, status=3)
@@ -219,6 +219,8 @@ def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, ow
     env = environment(driver, SPARK_HOME=str(home), SPARK_SCALA_VERSION="2.13", TMPDIR=str(tmp_path))
     hidden = [*own_mounts, "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', ROOT]
     submit = ["spark-submit", "--master", "local-cluster[2,1,1024]", "--archives", "env.tar.gz#environment"]
+    submit += ["--properties-file", repository / "conf/spark-defaults.conf"]
+    submit += ["--executor-memory", "1g", "--executor-cores", "1"]
     submit += ["--conf", "spark.pyspark.python=./environment/bin/read-only-python"]
     submit += ["--conf", f"spark.pyspark.driver.python={driver}/python", "--conf", "spark.ui.enabled=false"]
     try:

@@ -23,6 +23,7 @@ lazy from treegauge.spark import class_archive
 
 # Java's optimising compiler takes several core-seconds, which a short run never wins back.
 _QUICK_COMPILER = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
+_OWN_SESSION = {"spark.ui.showConsoleProgress": "false", f"spark.executorEnv.{OWN_WORKERS}": "1"}
 _STARTING = Lock()
 
 
@@ -44,7 +45,7 @@ def open_session(
             conf = conf | {"spark.master": master}
         with _process_restored():
             if "PYSPARK_GATEWAY_PORT" in os.environ:
-                return _start_under_spark_submit(conf)
+                return _start_under_spark_submit(conf, is_command)
             return _start({"spark.master": "local[*]"} | conf, is_command, is_brief)
 
 
@@ -79,7 +80,7 @@ def _process_restored() -> Iterator[None]:
                 signal.signal(signal.SIGINT, handler)
 
 
-def _start_under_spark_submit(conf: dict[str, str]) -> SparkSession:
+def _start_under_spark_submit(conf: dict[str, str], is_command: bool) -> SparkSession:
     """spark-submit has started the JVM, whose properties hold its settings."""
     gateway = launch_gateway()
     java = gateway.jvm.java.lang
@@ -87,24 +88,22 @@ def _start_under_spark_submit(conf: dict[str, str]) -> SparkSession:
     if not (any(map(java.System.getProperty, logging)) or java.ClassLoader.getSystemResource("log4j2.properties")):
         conf = {"spark.log.level": "OFF"} | conf
     submitted = {key: java.System.getProperty(key, "") for key in ("spark.master", "spark.local.dir")}
+    if is_command:
+        tuning = _OWN_SESSION | (_local_tuning() if is_local_master((submitted | conf)["spark.master"]) else {})
+        conf = {key: java.System.getProperty(key, value) for key, value in tuning.items()} | conf
     return _session_on(gateway, conf | _private_local_dirs(submitted | conf))
 
 
 def _start(conf: dict[str, str], is_command: bool, is_brief: bool) -> SparkSession:
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise UserError("Spark needs Java 17 or later. Install it (apt install default-jre-headless), or use --remote.")
-    defaults = {
-        "spark.app.name": "treegauge",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.log.level": "OFF",
-        f"spark.executorEnv.{OWN_WORKERS}": "1",
-    }
+    defaults = _OWN_SESSION | {"spark.app.name": "treegauge", "spark.log.level": "OFF"}
     if is_local_master(conf["spark.master"]):
         # Spark takes these two only from the environment, and only while it starts.
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         java = f"{class_archive.java_options(is_command)} {_QUICK_COMPILER if is_brief else ''}"
-        defaults |= _local_defaults() | {"spark.driver.defaultJavaOptions": java.strip()}
+        defaults |= _local_defaults() | _local_tuning() | {"spark.driver.defaultJavaOptions": java.strip()}
     conf = defaults | conf | _private_local_dirs(conf)
     # A new SparkConf is empty unless this process has a JVM already, as it has after `spark.stop()`.
     if SparkConf().getAll():
@@ -147,12 +146,18 @@ def _local_defaults() -> dict[str, str]:
     return {
         "spark.driver.memory": f"{heap_mib}m",
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true",
+        "spark.sql.session.timeZone": "UTC",
+    }
+
+
+def _local_tuning() -> dict[str, str]:
+    """Settings that change no result, and that a JVM takes after its start."""
+    return {
         # A local disk takes the bytes in less time than it takes to compress them.
         "spark.shuffle.compress": "false",
         "spark.shuffle.spill.compress": "false",
         "spark.shuffle.checksum.enabled": "false",
         "spark.ui.enabled": "false",
-        "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": str(max(8, 4 * (os.cpu_count() or 1))),
         # Over TCP, each Python task waits some 40 ms for a delayed acknowledgement.
         "spark.python.unix.domain.socket.enabled": str(os.name == "posix" and len(tempfile.gettempdir()) < 60).lower(),
