@@ -11,7 +11,7 @@ from treegauge.data.sql import sql_name, sql_string
 from treegauge.data.staging.blocks import Blocks, Rows
 from treegauge.data.staging.scratch import fresh_name, read_arrow, write_arrow
 from treegauge.spark.session import cores, frame_from_arrow
-from treegauge.spark.tasks import generate, is_light, shares
+from treegauge.spark.tasks import even_ranges, generate, is_light
 
 # Spark copies a table from the driver into each plan, cell by cell.
 _STEPS_PER_COPIED_CELL = 50
@@ -75,7 +75,7 @@ def stored_predictions(
     if not with_kept and is_light(spark, _STEPS_PER_COPIED_CELL * blocks.row_count * len(schema)):
         return frame_from_arrow(spark, pa.Table.from_batches(read(range(len(names)))))
     tasks = max(blocks.row_count // 2_000_000, min(cores(spark), blocks.row_count // 100_000))
-    return generate(spark, read, shares(len(names), tasks), schema)
+    return generate(spark, read, even_ranges(len(names), tasks), schema)
 
 
 def answer_names(classes: Sequence[str] | None, with_nodes: bool) -> list[str]:

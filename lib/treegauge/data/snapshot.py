@@ -11,7 +11,7 @@ from pyspark.sql.types import StructType
 
 from treegauge.spark.session import is_local, tuned_scan
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import each_partition, gathered, generate, shares, task_count
+from treegauge.spark.tasks import each_partition, even_ranges, gathered, generate, task_count
 
 _FILE_BYTES, _TASK_BYTES = 32 << 20, 256 << 20
 # Up to here the rows go into Spark's plan, which spares each later scan its Python workers.
@@ -59,5 +59,5 @@ class Snapshot:
         # PySpark makes no frame from Arrow that holds a user-defined type, such as an MLlib vector.
         if files and size <= _PLAN_BYTES and is_local(spark) and '"type":"udt"' not in schema.json():
             return spark.createDataFrame(pa.Table.from_batches(read(files)).combine_chunks(), schema)
-        runs = shares(len(files), task_count(spark, size, _TASK_BYTES))
+        runs = even_ranges(len(files), task_count(spark, size, _TASK_BYTES))
         return generate(spark, read, [files[run.start : run.stop] for run in runs], schema)

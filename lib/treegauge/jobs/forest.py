@@ -13,7 +13,7 @@ from treegauge.metrics.cautions import give_cautions
 from treegauge.metrics.dependence import leading, partial_dependence
 from treegauge.metrics.groups import all_groups, named_groups
 from treegauge.metrics.losses import Loss
-from treegauge.metrics.permutation import Trial, permutation_importance
+from treegauge.metrics.permutation import Permutations, permutation_importance
 from treegauge.models.ensemble import Ensemble
 from treegauge.models.scratch_trees import ScratchTrees
 from treegauge.spark.budget import Budget
@@ -59,12 +59,16 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
     )
 
     # Permute.
-    trial = Trial(blocks, predictions.subjects, groups, _loss(settings, cases), settings.repeats, settings.seed)
-    tables["importance"] = importance = permutation_importance(spark, budget, progress, trial, settings.importance_rows)
+    permutations = Permutations(
+        blocks, predictions.evaluations, groups, _loss(settings, cases), settings.repeats, settings.seed
+    )
+    tables["importance"] = importance = permutation_importance(
+        spark, budget, progress, permutations, settings.importance_rows
+    )
     places = leading(importance, blocks, settings.dependence)
     tables["dependence"] = partial_dependence(spark, budget, progress, blocks, model, places, cases.events)
 
-    give_cautions(spark, progress, blocks, cases, tables, trial.loss.name)
+    give_cautions(spark, progress, blocks, cases, tables, permutations.loss.name)
     shown = shown_predictions(stored(with_kept=True), cases.classes, kept, response)
     return Outcome(tables, cases.rows_read, cases.rows_used, model, shown)
 

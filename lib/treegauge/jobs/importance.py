@@ -21,7 +21,7 @@ from treegauge.metrics.cautions import give_cautions
 from treegauge.metrics.dependence import leading, partial_dependence
 from treegauge.metrics.groups import all_groups, named_groups
 from treegauge.metrics.losses import Loss
-from treegauge.metrics.permutation import Subject, Trial, permutation_importance
+from treegauge.metrics.permutation import Evaluation, Permutations, permutation_importance
 from treegauge.models.foreign.deferred import Deferred
 from treegauge.models.foreign.estimator import Estimator
 from treegauge.models.foreign.request import Response
@@ -77,9 +77,9 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
         runs = runs_holding(counts, min(block_rows(model, budget), -(-blocks.row_count // cores(spark))))
         with progress.stage("Predicting"):
             names = fan_out(spark, partial(predict_blocks, blocks, model), runs, model.steps(blocks.row_count))
-        subject = Subject(SCORED, blocks.holdout.counts, weights, every_row, model)
-        trial = Trial(blocks, [subject], groups, loss, settings.repeats, settings.seed)
-        return names, permutation_importance(spark, budget, progress, trial, settings.importance_rows)
+        evaluation = Evaluation(SCORED, blocks.holdout.counts, weights, every_row, model)
+        permutations = Permutations(blocks, [evaluation], groups, loss, settings.repeats, settings.seed)
+        return names, permutation_importance(spark, budget, progress, permutations, settings.importance_rows)
 
     names, importance = _asking(job, model, answer, measure)
     stored = partial(stored_predictions, spark, blocks, names, with_nodes=has_nodes(model))

@@ -14,7 +14,7 @@ from treegauge.models.model import Model
 from treegauge.output.schemas import result_table
 from treegauge.spark.budget import DEPENDENCE_ROWS, Budget
 from treegauge.spark.session import cores
-from treegauge.spark.tasks import fan_out, shares
+from treegauge.spark.tasks import even_ranges, fan_out
 lazy from treegauge.progress import Progress
 
 MOST_POINTS = 30
@@ -45,7 +45,7 @@ def partial_dependence(
         return result_table("dependence", pd.DataFrame())
     with progress.stage("Working out partial dependence"):
         steps = len(places) * model.steps(min(blocks.row_count, DEPENDENCE_ROWS) * MOST_POINTS)
-        found = fan_out(spark, work, shares(len(places), cores(spark)), steps)
+        found = fan_out(spark, work, even_ranges(len(places), cores(spark)), steps)
     return result_table("dependence", pd.concat([table for tables in found for table in tables]))
 
 
@@ -63,7 +63,7 @@ def _dependence(
 ) -> pd.DataFrame:
     predictor, classes = model.predictors[place], list(model.classes or [])
     grid, means = points(predictor, values[place]), [np.empty((0, max(len(classes), 1)))]
-    for some in shares(len(grid), -(-values.nbytes * len(grid) // budget.batch_bytes)) if len(grid) else []:
+    for some in even_ranges(len(grid), -(-values.nbytes * len(grid) // budget.batch_bytes)) if len(grid) else []:
         stacked = np.tile(values, len(some))
         stacked[place] = np.repeat(grid[some], len(weight))
         means.append(np.average(model.predict(stacked).reshape(len(some), len(weight), -1), axis=1, weights=weight))

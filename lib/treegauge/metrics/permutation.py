@@ -19,7 +19,7 @@ from treegauge.metrics.moments import Moments
 from treegauge.models.model import Model, Shuffle
 from treegauge.output.schemas import result_table
 from treegauge.spark.budget import SHUFFLED_CELLS, SHUFFLED_ROWS, Budget
-from treegauge.spark.tasks import fan_out, shares, task_count
+from treegauge.spark.tasks import even_ranges, fan_out, task_count
 lazy from treegauge.progress import Progress
 
 # Below this many values, a second task costs more than it saves.
@@ -27,7 +27,7 @@ _WORTH_A_TASK = 100_000
 
 
 @dataclass(frozen=True)
-class Subject:
+class Evaluation:
     """A model, and the rows that it is judged on."""
 
     validation: str
@@ -42,10 +42,10 @@ class Subject:
     on_codes: bool = False
 
 
-class Share(NamedTuple):
+class Task(NamedTuple):
     """One task's work."""
 
-    subject: int
+    evaluation: int
     runs: list[Run]
     """Values are shuffled within a run."""
     factors: np.ndarray
@@ -65,9 +65,9 @@ class _Sums(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class Permutations:
     blocks: Blocks
-    subjects: Sequence[Subject]
+    evaluations: Sequence[Evaluation]
     groups: dict[str, list[int]]
     loss: Loss
     repeats: int
@@ -81,47 +81,47 @@ class Trial:
     @property
     def steps(self) -> float:
         rows, per_row = self.blocks.row_count, len(self.sets) * max(len(self.blocks.classes), 1)
-        return self.repeats * sum(2 * subject.model.steps(rows) + rows * per_row for subject in self.subjects)
+        return self.repeats * sum(2 * evaluation.model.steps(rows) + rows * per_row for evaluation in self.evaluations)
 
-    def shares(self, spark: SparkSession, budget: Budget, most_rows: int) -> list[Share]:
+    def tasks(self, spark: SparkSession, budget: Budget, most_rows: int) -> list[Task]:
         sets, found = len(self.sets), []
         together = min(SHUFFLED_ROWS, SHUFFLED_CELLS // len(self.blocks.predictors))
         cell_bytes = 8 * max(len(self.blocks.classes), 1) + 20
-        for number, subject in enumerate(self.subjects):
-            sample = Sample.of(subject.counts, most_rows)
+        for number, evaluation in enumerate(self.evaluations):
+            sample = Sample.of(evaluation.counts, most_rows)
             runs, cells = sample.runs(together), int(sample.taken.sum()) * sets
             worthwhile = cells * self.repeats // _WORTH_A_TASK + 1
             tasks = min(task_count(spark, cells * cell_bytes, budget.walking_bytes), worthwhile)
-            for some in shares(len(runs), tasks):
+            for some in even_ranges(len(runs), tasks):
                 own = runs[some.start : some.stop]
-                found += [Share(number, own, sample.factors, part) for part in shares(sets, -(-tasks // len(runs)))]
+                found += [Task(number, own, sample.factors, part) for part in even_ranges(sets, -(-tasks // len(runs)))]
         return found
 
-    def shuffles(self, share: Share, rows: Rows, repeat: int) -> list[Shuffle]:
+    def shuffles(self, task: Task, rows: Rows, repeat: int) -> list[Shuffle]:
         def within(run: Run, first: int, name: str) -> np.ndarray:
             # The extra rows of a rare class give no values, or its own would be too common.
             drawn = donors(rows.key[first : first + run.plain_rows], self.seed, "shuffle", repeat, name)
             return np.resize(drawn, run.rows) + first
 
-        spans = list(zip(share.runs, _starts(share.runs), strict=False))
+        spans = list(zip(task.runs, _starts(task.runs), strict=False))
         return [
             Shuffle(members, np.concatenate([within(run, first, name) for run, first in spans]))
-            for name, members in self.sets[share.sets.start : share.sets.stop]
+            for name, members in self.sets[task.sets.start : task.sets.stop]
         ]
 
-    def run(self, share: Share) -> list[_Sums]:
-        subject, blocks = self.subjects[share.subject], self.blocks
-        read = blocks.codes if subject.on_codes else blocks.values
-        rows, matrix = read_runs(blocks, share.runs, share.factors, subject.choose, read)
-        model, class_shares = subject.narrowed(subject.model, rows), subject.weights / subject.weights.sum()
-        spans = [slice(*ends) for ends in pairwise(_starts(share.runs))]
+    def run(self, task: Task) -> list[_Sums]:
+        evaluation, blocks = self.evaluations[task.evaluation], self.blocks
+        read = blocks.codes if evaluation.on_codes else blocks.values
+        rows, matrix = read_runs(blocks, task.runs, task.factors, evaluation.choose, read)
+        model, class_shares = evaluation.narrowed(evaluation.model, rows), evaluation.weights / evaluation.weights.sum()
+        spans = [slice(*ends) for ends in pairwise(_starts(task.runs))]
 
         parts = [rows.where(span) for span in spans]
-        changes, rises = np.zeros((len(share.sets), len(rows.key))), np.zeros((len(spans), len(share.sets)))
+        changes, rises = np.zeros((len(task.sets), len(rows.key))), np.zeros((len(spans), len(task.sets)))
         for repeat in range(self.repeats):
             losses = (
                 [self.loss.measure(outputs[span], own, class_shares) for span, own in zip(spans, parts, strict=True)]
-                for outputs in model.predict_shuffled(matrix, self.shuffles(share, rows, repeat))
+                for outputs in model.predict_shuffled(matrix, self.shuffles(task, rows, repeat))
             )
             base = next(losses)
             for place, by_run in enumerate(losses):
@@ -143,33 +143,35 @@ def _starts(runs: Sequence[Run]) -> list[int]:
 
 
 def permutation_importance(
-    spark: SparkSession, budget: Budget, progress: Progress, trial: Trial, most_rows: int
+    spark: SparkSession, budget: Budget, progress: Progress, permutations: Permutations, most_rows: int
 ) -> pa.Table:
-    for subject in trial.subjects:
-        if 0 < most_rows < subject.counts.sum():
-            is_enriched = (Sample.of(subject.counts, most_rows).factors < 1).any()
+    for evaluation in permutations.evaluations:
+        if 0 < most_rows < evaluation.counts.sum():
+            is_enriched = (Sample.of(evaluation.counts, most_rows).factors < 1).any()
             progress.note(
-                f"Importance ({subject.validation}) is judged on a sample of {most_rows:,} of {subject.counts.sum():,} "
+                f"Importance ({evaluation.validation}) is judged on a sample of {most_rows:,} of {evaluation.counts.sum():,} "
                 f"rows{', with more of the rare classes, weighted back' if is_enriched else ''}. "
                 "--importance-rows 0 uses all."
             )
-    planned = trial.shares(spark, budget, most_rows)
+    planned = permutations.tasks(spark, budget, most_rows)
     with progress.stage("Shuffling the predictors"):
-        answers = fan_out(spark, trial.run, planned, trial.steps)
-    done = [(share, sums) for share, by_run in zip(planned, answers, strict=True) for sums in by_run]
+        answers = fan_out(spark, permutations.run, planned, permutations.steps)
+    done = [(task, sums) for task, by_run in zip(planned, answers, strict=True) for sums in by_run]
     tables = [
-        _importance(trial, [pair for pair in done if pair[0].subject == number]).assign(validation=subject.validation)
-        for number, subject in enumerate(trial.subjects)
+        _importance(permutations, [pair for pair in done if pair[0].evaluation == number]).assign(
+            validation=evaluation.validation
+        )
+        for number, evaluation in enumerate(permutations.evaluations)
     ]
     return result_table("importance", pd.concat(tables).assign(method="permutation"))
 
 
-def _importance(trial: Trial, done: list[tuple[Share, _Sums]]) -> pd.DataFrame:
-    once = [sums for share, sums in done if not share.sets.start]
-    rises, by_set = np.zeros(len(trial.sets)), np.zeros((len(trial.sets), *once[0].by_set.shape[1:]))
-    for share, sums in done:
-        rises[share.sets] += sums.rises
-        by_set[share.sets] += sums.by_set
+def _importance(permutations: Permutations, done: list[tuple[Task, _Sums]]) -> pd.DataFrame:
+    once = [sums for task, sums in done if not task.sets.start]
+    rises, by_set = np.zeros(len(permutations.sets)), np.zeros((len(permutations.sets), *once[0].by_set.shape[1:]))
+    for task, sums in done:
+        rises[task.sets] += sums.rises
+        by_set[task.sets] += sums.by_set
     weight, _, response_squares = reduce(Moments.pooled, (sums.response for sums in once))
     by_stratum = np.sum([sums.by_stratum for sums in once], axis=0)
     raw = rises / weight
@@ -182,9 +184,11 @@ def _importance(trial: Trial, done: list[tuple[Share, _Sums]]) -> pd.DataFrame:
     error = np.where(is_known.any() & ~np.isnan(raw), np.sqrt(scatter @ (rows / (rows - 1))) / weight, np.nan)
 
     variance = response_squares / weight
-    scale = np.sqrt(variance) if trial.loss.name == "mad" else variance
-    cut_off = 1e-7 if trial.blocks.classes else min(1e-7, 1e-4 * scale)
-    table = ranked([name for name, _ in trial.sets], np.where(raw >= cut_off, raw, 0.0), raw, len(trial.groups))
+    scale = np.sqrt(variance) if permutations.loss.name == "mad" else variance
+    cut_off = 1e-7 if permutations.blocks.classes else min(1e-7, 1e-4 * scale)
+    table = ranked(
+        [name for name, _ in permutations.sets], np.where(raw >= cut_off, raw, 0.0), raw, len(permutations.groups)
+    )
     return table.assign(std_error=error[table.index])
 
 

@@ -26,9 +26,9 @@ PER_TASK = 4_000_000
 _USUAL_MOST_BUCKETS = 4_096
 TALLY = -1
 """The address of what is sent to no bucket."""
-PARCELS = "bucket int, chunk binary"
+MESSAGES = "bucket int, chunk binary"
 
-type Parcels = Iterable[tuple[int, Any]]
+type Messages = Iterable[tuple[int, Any]]
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,13 @@ def sort_curves[Answer](
     tasks = min(len(buckets), tasks_for(data, rows * ranking.entries_per_row))
 
     def receive(batches: Iterator[pa.RecordBatch]) -> tuple[dict[int, Answer], Any]:
-        chunks = unwrapped(batches)
+        chunks = unpickled(batches)
         tally = total(chunks.pop(TALLY, []))
         return {bucket: finish(unpack(chunks.pop(bucket), buckets, bucket)) for bucket in list(chunks)}, tally
 
-    parcels = sent(data, ranking, buckets, lambda entries: enumerate(pack(entries, buckets)))
+    messages = sent(data, ranking, buckets, lambda entries: enumerate(pack(entries, buckets)))
     with tuned_scan(data.sparkSession, len(data.columns)):
-        answers, tally = collated(each_partition(parcels.repartitionById(tasks, "bucket"), receive))
+        answers, tally = collated(each_partition(messages.repartitionById(tasks, "bucket"), receive))
     return (answers, tally) if answers else sort_curves(data.limit(0), 0, ranking, finish)
 
 
@@ -113,8 +113,8 @@ def sample(data: DataFrame, rows: int, ranking: Ranking) -> tuple[Entries, int]:
     )
 
 
-def sent(data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[[Entries], Parcels]) -> DataFrame:
-    """The parcels that `address` makes of the rows' entries, and each partition's tally."""
+def sent(data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[[Entries], Messages]) -> DataFrame:
+    """The messages that `address` makes of the rows' entries, and each partition's tally."""
     # Every bucket gets a chunk each time rows are packed. With many buckets, more rows keep the chunks large.
     at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
 
@@ -123,22 +123,22 @@ def sent(data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[
         for table in gathered(batches, rows=at_once):
             entries = ranking.read(table)
             tally = total([tally, entries.tally])
-            yield wrapped(address(entries))
+            yield pickled(address(entries))
         if tally is not None:
-            yield wrapped([(TALLY, tally)])
+            yield pickled([(TALLY, tally)])
 
-    return mapped(data, send, PARCELS)
-
-
-def wrapped(parcels: Parcels) -> pa.RecordBatch:
-    addresses, pickled = zip(*((address, pickle.dumps(content, 5)) for address, content in parcels), strict=True)
-    return pa.record_batch([pa.array(addresses, pa.int32()), pa.array(pickled, pa.binary())], ["bucket", "chunk"])
+    return mapped(data, send, MESSAGES)
 
 
-def unwrapped(batches: Iterable[pa.RecordBatch]) -> dict[int, list[Any]]:
+def pickled(messages: Messages) -> pa.RecordBatch:
+    addresses, contents = zip(*((address, pickle.dumps(content, 5)) for address, content in messages), strict=True)
+    return pa.record_batch([pa.array(addresses, pa.int32()), pa.array(contents, pa.binary())], ["bucket", "chunk"])
+
+
+def unpickled(batches: Iterable[pa.RecordBatch]) -> dict[int, list[Any]]:
     """By address. They are put in an order of their own, so that no sum depends on the order in which they arrived."""
     contents = defaultdict(list)
     for batch in batches:
-        for address, pickled in zip(batch["bucket"].to_pylist(), batch["chunk"], strict=True):
-            contents[address].append((zlib.crc32(pickled.as_buffer()), pickle.loads(pickled.as_buffer())))
+        for address, content in zip(batch["bucket"].to_pylist(), batch["chunk"], strict=True):
+            contents[address].append((zlib.crc32(content.as_buffer()), pickle.loads(content.as_buffer())))
     return {address: [content for _, content in sorted(own, key=itemgetter(0))] for address, own in contents.items()}

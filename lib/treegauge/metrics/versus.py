@@ -100,21 +100,21 @@ def _sort_twice(
     tasks = sorting.tasks_for(data, 2 * rows * ranking.entries_per_row)
 
     def pass_on(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        parcels, answers = sorting.unwrapped(batches), dict[int, Any]()
-        tally = sorting.total(parcels.pop(sorting.TALLY, []))
-        if parcels:
-            yield sorting.wrapped(_addressed(turned([*_opened(parcels, first, finish_first, answers)]), second, tasks))
-        yield sorting.wrapped([(sorting.TALLY, (answers, tally))])
+        messages, answers = sorting.unpickled(batches), dict[int, Any]()
+        tally = sorting.total(messages.pop(sorting.TALLY, []))
+        if messages:
+            yield sorting.pickled(_addressed(turned([*_opened(messages, first, finish_first, answers)]), second, tasks))
+        yield sorting.pickled([(sorting.TALLY, (answers, tally))])
 
     def receive(batches: Iterator[pa.RecordBatch]) -> tuple[list[Any], tuple[dict[int, Any], Any]]:
-        parcels, answers = sorting.unwrapped(batches), dict[int, Any]()
-        earlier = parcels.pop(sorting.TALLY, [])
-        return earlier, (answers, sorting.total(map(squares, _opened(parcels, second, finish_second, answers))))
+        messages, answers = sorting.unpickled(batches), dict[int, Any]()
+        earlier = messages.pop(sorting.TALLY, [])
+        return earlier, (answers, sorting.total(map(squares, _opened(messages, second, finish_second, answers))))
 
-    parcels = sorting.sent(data, ranking, first, lambda entries: _addressed(entries, first, tasks))
-    parcels = mapped(parcels.repartitionById(tasks, "bucket"), pass_on, sorting.PARCELS)
+    messages = sorting.sent(data, ranking, first, lambda entries: _addressed(entries, first, tasks))
+    messages = mapped(messages.repartitionById(tasks, "bucket"), pass_on, sorting.MESSAGES)
     with tuned_scan(data.sparkSession, len(data.columns)):
-        by_task = each_partition(parcels.repartitionById(tasks, "bucket"), receive)
+        by_task = each_partition(messages.repartitionById(tasks, "bucket"), receive)
     by_first = sorting.collated([report for earlier, _ in by_task for report in earlier])
     if not by_first[0]:
         return _sort_twice(data.limit(0), 0, ranking, finish_first, finish_second)
@@ -135,11 +135,11 @@ def _addressed(entries: Entries, buckets: Buckets, tasks: int) -> Iterator[tuple
 
 
 def _opened(
-    parcels: dict[int, list[Any]], buckets: Buckets, finish: Finish, answers: dict[int, Any]
+    messages: dict[int, list[Any]], buckets: Buckets, finish: Finish, answers: dict[int, Any]
 ) -> Iterator[Placed]:
     """The entries at each address. What `finish` makes of each bucket is put into `answers`."""
-    for address in sorted(parcels):
-        contents = parcels.pop(address)
+    for address in sorted(messages):
+        contents = messages.pop(address)
         if address < len(buckets):
             bucket = unpack(contents, buckets, address)
             answers[address] = finish(bucket)

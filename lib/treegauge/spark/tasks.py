@@ -178,7 +178,7 @@ def task_count(spark: SparkSession, load: float, most_each: float, most_rounds: 
     return cores(spark) * int(min(max(math.ceil(load / most_each / cores(spark)), 1), most_rounds))
 
 
-def shares(count: int, parts: int) -> list[range]:
+def even_ranges(count: int, parts: int) -> list[range]:
     """`range(count)` in at most so many even runs."""
     parts = max(min(parts, count), 1)
     return [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from treegauge.kernels.growth.grower import Grown
 from treegauge.models.ensemble import STEPS_PER_TREE
 from treegauge.spark.budget import Budget
-from treegauge.spark.tasks import STEPS_PER_CELL, fan_out, shares, task_count
+from treegauge.spark.tasks import STEPS_PER_CELL, even_ranges, fan_out, task_count
 from treegauge.trees.large import grow_large_trees
 from treegauge.trees.plan import Plan
 lazy from treegauge.progress import Progress
@@ -49,7 +49,7 @@ def grow_trees[Answer](
         return grow_large_trees(spark, budget, plan, trees, finished, guide)
     steps = len(trees) * (plan.rows_each * (plan.rules.tries or len(plan.coded.bins)) + STEPS_PER_TREE)
     tasks = task_count(spark, steps, _TASK_STEPS, most_rounds=16)
-    runs = [trees[some.start : some.stop] for some in shares(len(trees), tasks)]
+    runs = [trees[some.start : some.stop] for some in even_ranges(len(trees), tasks)]
     loading = STEPS_PER_CELL * plan.coded.blocks.cells
     return fan_out(spark, lambda run: finished(plan.grow(run, guide)), runs, steps + loading)
 

@@ -19,7 +19,7 @@ from treegauge.spark.budget import Budget
 from treegauge.spark.session import cores
 from treegauge.spark.shuffle import MapStage, shuffle
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import fan_out, give_back_memory, shares
+from treegauge.spark.tasks import even_ranges, fan_out, give_back_memory
 from treegauge.trees.branches import Branch, Round
 from treegauge.trees.grafts import graft, read_grown, restate, single_leaf, vote_and_risk
 from treegauge.trees.plan import Plan
@@ -63,7 +63,7 @@ def grow_large_trees[Answer](
 def _advance(spark: SparkSession, budget: Budget, this: Round, tops: dict[int, _Top]) -> None:
     plan, trees, blocks = this.plan, this.tops, this.plan.coded.blocks
     # The runs follow the table and not the cluster, so that sums which reach a result are added in one order.
-    runs = shares(len(blocks), max(blocks.row_count // _ROUTED_ROWS, 4))
+    runs = even_ranges(len(blocks), max(blocks.row_count // _ROUTED_ROWS, 4))
     counted, branches = fan_out(spark, this.count, runs), []
     for tree in trees:
         top, sums = tops[tree], np.sum([counts[tree] for counts in counted], axis=0)
@@ -74,7 +74,7 @@ def _advance(spark: SparkSession, budget: Budget, this: Round, tops: dict[int, _
         return
     this = replace(this, branches=_with_partitions(branches, plan.task_rows, cores(spark)))
     sent_bytes = int(plan.rows_each) * (2 * len(blocks.predictors) + 17) * len(trees)
-    runs = shares(len(blocks), max(sent_bytes // budget.batch_bytes + 1, len(runs)))
+    runs = even_ranges(len(blocks), max(sent_bytes // budget.batch_bytes + 1, len(runs)))
     sending = MapStage(lambda start, _: this.send(runs[start]), this.branches[-1].partition + 1)
     grown = shuffle(spark, len(runs), [sending], this.grow)
     for number, piece in sorted(pair for pieces in grown.values() for pair in pieces.items()):

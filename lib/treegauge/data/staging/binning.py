@@ -14,7 +14,7 @@ from treegauge.kernels.codes import encode, midway
 from treegauge.spark.budget import BINNING_ROWS, Budget
 from treegauge.spark.session import cores
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import fan_out, fits_one_task, shares
+from treegauge.spark.tasks import even_ranges, fan_out, fits_one_task
 
 # To sort a value, and to find its code.
 _STEPS_PER_VALUE = 32
@@ -87,9 +87,9 @@ def _encode(
     budget: Budget, blocks: Blocks, max_bins: int, slots: int, spread: Callable[..., list[Any]]
 ) -> tuple[Coded, StoredBins]:
     width, count = len(blocks.predictors), blocks.row_count
-    runs = shares(width, max(slots, min(count, BINNING_ROWS) * width * 20 // budget.batch_bytes + 1))
+    runs = even_ranges(width, max(slots, min(count, BINNING_ROWS) * width * 20 // budget.batch_bytes + 1))
     rounds = max(count * width * 2 // budget.batch_bytes, count // _CODED_ROWS) // slots + 1
-    parts = shares(len(blocks), slots * rounds)
+    parts = even_ranges(len(blocks), slots * rounds)
     found: list[_Found] = spread(lambda run: _store(blocks, run, _sampled_bins(blocks, run, max_bins)), runs)
     bins = StoredBins(blocks.folder, [own[:2] for own in found])
 

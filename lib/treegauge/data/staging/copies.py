@@ -16,7 +16,7 @@ from treegauge.data.staging.blocks import Blocks
 from treegauge.data.staging.scratch import fresh_name
 from treegauge.kernels.draws import draws, mix
 from treegauge.spark.shuffle import MapStage, shuffle
-from treegauge.spark.tasks import shares
+from treegauge.spark.tasks import even_ranges
 lazy from treegauge.progress import Progress
 
 _ROWS_OF_A_TASK = 1_000_000
@@ -49,7 +49,7 @@ class _Found(NamedTuple):
 def tie_copies(spark: SparkSession, blocks: Blocks, choice: str, seed: int, progress: Progress) -> Blocks:
     if choice == "apart":
         return blocks
-    runs = shares(len(blocks), -(-blocks.row_count // _ROWS_OF_A_TASK))
+    runs = even_ranges(len(blocks), -(-blocks.row_count // _ROWS_OF_A_TASK))
     search = _Search(blocks, runs, seed, ties_all=choice == "together")
     stages = [MapStage(search.list_sets, len(runs)), MapStage(search.match, len(runs))]
     with progress.stage("Looking for copies"):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treegauge.data.staging.blocks import Blocks, Rows, runs_holding
-from treegauge.spark.tasks import shares
+from treegauge.spark.tasks import even_ranges
 
 ROWS_OF_A_CLASS = 10_000
 
@@ -72,7 +72,7 @@ class Sample:
         plain, extra = self.plain.sum(axis=1), (self.taken - self.plain).sum(axis=1)
         spans = runs_holding(plain, max(size * int(plain.sum()) // int(self.taken.sum()), 1))
         with_extra, runs = np.flatnonzero(extra), []
-        dealt = shares(len(with_extra), len(spans))
+        dealt = even_ranges(len(with_extra), len(spans))
         for number, span in enumerate(spans):
             later = with_extra[dealt[number]] if number < len(dealt) else with_extra[:0]
             pieces = [Piece(at, 0 * self.plain[at], self.plain[at]) for at in span if plain[at]]

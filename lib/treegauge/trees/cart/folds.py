@@ -10,7 +10,7 @@ from treegauge.data.staging.blocks import Blocks, Rows
 from treegauge.errors import UserError
 from treegauge.kernels.growth.state import MISSING
 from treegauge.spark.budget import SUMMED_CELLS
-from treegauge.spark.tasks import STEPS_PER_CELL, fan_out, shares
+from treegauge.spark.tasks import STEPS_PER_CELL, even_ranges, fan_out
 lazy from treegauge.data.cases import Cases
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.jobs import TreeSettings
@@ -60,7 +60,7 @@ class Parts:
         folds = blocks.holdout.folds or len(cases.folds)
         unit = sum(count.weight for count in cases.counts.values()) / cases.rows_used
         # These sums reach the splits, so the order in which they are added follows the table and not the cluster.
-        runs = shares(len(blocks), min(blocks.cells // SUMMED_CELLS + 1, _MOST_TASKS))
+        runs = even_ranges(len(blocks), min(blocks.cells // SUMMED_CELLS + 1, _MOST_TASKS))
         counted = fan_out(spark, partial(_count, blocks, folds, unit), runs, STEPS_PER_CELL * blocks.cells)
         (weights, squares), part_gaps, predictor_gaps = (np.sum(own, axis=0) for own in zip(*counted, strict=True))
         if folds and np.count_nonzero(weights[1:].any(axis=1)) < 2:

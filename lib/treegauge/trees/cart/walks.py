@@ -15,7 +15,7 @@ from treegauge.data.staging.blocks import Blocks, Rows
 from treegauge.kernels.pruning import add_losses, parents
 from treegauge.models.ensemble import Ensemble
 from treegauge.spark.budget import Budget
-from treegauge.spark.tasks import STEPS_PER_CELL, fan_out, shares, task_count
+from treegauge.spark.tasks import STEPS_PER_CELL, even_ranges, fan_out, task_count
 from treegauge.trees.cart.candidates import Candidates, Validated
 from treegauge.trees.cart.costs import CostModel
 from treegauge.trees.cart.folds import Parts, held_out_of
@@ -95,7 +95,7 @@ class Walks:
 
     def _pieces(self, numbers: range) -> Iterator[tuple[range, Rows]]:
         """Every tree is read again for each piece, so pieces are as large as memory allows."""
-        for some in shares(len(numbers), self._pieces_in(numbers)):
+        for some in even_ranges(len(numbers), self._pieces_in(numbers)):
             own = numbers[some.start : some.stop]
             yield own, self.blocks.rows(own)
 
@@ -106,7 +106,7 @@ class Walks:
     def _spread[Answer](self, spark: SparkSession, work: Callable[[range], Answer]) -> list[Answer]:
         blocks, tasks = self.blocks, task_count(spark, self._pieces_in(range(len(self.blocks))), 1, most_rounds=4)
         steps = STEPS_PER_CELL * blocks.cells + blocks.row_count * len(self.trees) * max(len(blocks.classes), 1)
-        return fan_out(spark, work, shares(len(blocks), tasks), steps)
+        return fan_out(spark, work, even_ranges(len(blocks), tasks), steps)
 
 
 def _add_rows(sums: np.ndarray, rows: Rows, reached: np.ndarray, errors: np.ndarray | None) -> None:

@@ -16,7 +16,7 @@ from treegauge.data.staging.blocks import Blocks, Rows, runs_holding
 from treegauge.errors import UserError
 from treegauge.kernels.draws import Bags
 from treegauge.metrics.forest_curve import curve_sizes, curve_sums, forest_curve
-from treegauge.metrics.permutation import Subject
+from treegauge.metrics.permutation import Evaluation
 from treegauge.models.ensemble import Ensemble
 from treegauge.output.schemas import result_table
 from treegauge.spark.budget import Budget
@@ -28,13 +28,13 @@ _VALIDATIONS = ("oob", "test")
 
 class Predictions(NamedTuple):
     files: list[str]
-    subjects: list[Subject]
+    evaluations: list[Evaluation]
     """The rows that have a prediction: those out of bag, and then any test rows."""
     forest_curve: pa.Table
 
     @property
     def validations(self) -> list[str]:
-        return [subject.validation for subject in self.subjects]
+        return [evaluation.validation for evaluation in self.evaluations]
 
 
 def predict_own_rows(
@@ -55,15 +55,17 @@ def predict_own_rows(
         return ~rows.is_test & bags.ever_left_out(model.tree_count, rows.bag_key)
 
     weights = np.concatenate([part.weights for part in parts], axis=1).sum(axis=1)
-    subjects = [Subject("oob", out_of_bag, weights[0], is_judged, model, partial(_out_of_bag, bags), on_codes=True)]
+    evaluations = [
+        Evaluation("oob", out_of_bag, weights[0], is_judged, model, partial(_out_of_bag, bags), on_codes=True)
+    ]
     if test.any():
-        subjects.append(Subject("test", test, weights[1], lambda rows: rows.is_test, model, on_codes=True))
+        evaluations.append(Evaluation("test", test, weights[1], lambda rows: rows.is_test, model, on_codes=True))
 
     sizes, curves = curve_sizes(model.tree_count), []
-    for side, subject in enumerate(subjects):
+    for side, evaluation in enumerate(evaluations):
         curve = forest_curve(np.concatenate([part.curves[side] for part in parts]), sizes, not blocks.classes)
-        curves.append(curve.assign(validation=subject.validation))
-    return Predictions([part.name for part in parts], subjects, result_table("forest_curve", pd.concat(curves)))
+        curves.append(curve.assign(validation=evaluation.validation))
+    return Predictions([part.name for part in parts], evaluations, result_table("forest_curve", pd.concat(curves)))
 
 
 class _Predicted(NamedTuple):
