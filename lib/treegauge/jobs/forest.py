@@ -59,16 +59,13 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
     )
 
     # Permute.
-    permutations = Permutations(
-        blocks, predictions.evaluations, groups, _loss(settings, cases), settings.repeats, settings.seed
-    )
-    tables["importance"] = importance = permutation_importance(
-        spark, budget, progress, permutations, settings.importance_rows
-    )
-    places = leading(importance, blocks, settings.dependence)
+    loss = _loss(settings, cases)
+    permutations = Permutations(blocks, predictions.evaluations, groups, loss, settings.repeats, settings.seed)
+    tables["importance"] = permutation_importance(spark, budget, progress, permutations, settings.importance_rows)
+    places = leading(tables["importance"], blocks, settings.dependence)
     tables["dependence"] = partial_dependence(spark, budget, progress, blocks, model, places, cases.events)
 
-    give_cautions(spark, progress, blocks, cases, tables, permutations.loss.name)
+    give_cautions(spark, progress, blocks, cases, tables, loss.name)
     shown = shown_predictions(stored(with_kept=True), cases.classes, kept, response)
     return Outcome(tables, cases.rows_read, cases.rows_used, model, shown)
 

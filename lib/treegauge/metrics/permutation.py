@@ -149,8 +149,9 @@ def permutation_importance(
         if 0 < most_rows < evaluation.counts.sum():
             is_enriched = (Sample.of(evaluation.counts, most_rows).factors < 1).any()
             progress.note(
-                f"Importance ({evaluation.validation}) is judged on a sample of {most_rows:,} of {evaluation.counts.sum():,} "
-                f"rows{', with more of the rare classes, weighted back' if is_enriched else ''}. "
+                f"Importance ({evaluation.validation}) is judged on a sample of {most_rows:,} of "
+                f"{evaluation.counts.sum():,} rows"
+                f"{', with more of the rare classes, weighted back' if is_enriched else ''}. "
                 "--importance-rows 0 uses all."
             )
     planned = permutations.tasks(spark, budget, most_rows)
