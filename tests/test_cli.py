@@ -38,7 +38,7 @@ def test_help_loads_no_spark():
         (f"{GAIN} more.csv", "Did not expect 'more.csv'"),
         (f"{GAIN} --quantiles many", "--quantiles: Input should be a valid integer"),
         (f"{GAIN} --fail-if 'acu<1'", "Did you mean 'auc'?\n"),
-        (f"{GAIN} --fail-if 'r2<1'", "classification has no r2"),
+        (f"{GAIN} --fail-if 'r2<1'", "the gain job has no r2"),
         (f"{GAIN} --run-id ../up", "--run-id: use up to 200 letters"),
         (f"{GAIN} --output rows.csv/out", "Cannot write to"),
         (f"{GAIN} --work-dir rows.csv/work", "Give --work-dir"),
