@@ -64,13 +64,13 @@ def run_gain(job: Job, settings: GainSettings) -> Outcome:
         if cases.response_range is not None:
             _check_amounts(*cases.response_range, settings)
         tables = _by_scores(job, cases, settings, list(scores), baseline) if scores else _by_nodes(job, cases, settings)
-    if not _agree(tables["metrics"], cases):
+    if not _counts_agree(tables["metrics"], cases):
         raise changed(job.source.name)
     return Outcome(tables, cases.rows_read, cases.rows_used)
 
 
 def _task(columns: Columns, settings: GainSettings, baseline: Baseline | None) -> Task | None:
-    """None leaves it to the number of values that the response has."""
+    """None means that `select_cases` decides, from the number of distinct responses."""
     if baseline is not None:
         return "classification" if baseline.events else "regression"
     if settings.task == "regression":
@@ -93,14 +93,14 @@ def _check_amounts(lowest: float, highest: float, settings: GainSettings) -> Non
 
 
 def _any_work_folder(job: Job) -> Place | None:
-    """A cluster may have none. Then the input is not copied, and `_agree` catches a change between scans."""
+    """A cluster may have none. Then the input is not copied, and `_counts_agree` catches a change between scans."""
     try:
         return job.work()
     except UserError:
         return None
 
 
-def _agree(metrics: pa.Table, cases: Cases) -> bool:
+def _counts_agree(metrics: pa.Table, cases: Cases) -> bool:
     """Whether the scan that ranked the cases found as many as the one that counted them."""
     found = metrics.filter((pc.field("metric") == "cases") & pc.field("segment_column").is_null()).to_pydict()
     return bool(found["estimate"]) and all(
@@ -137,7 +137,7 @@ def _by_scores(job: Job, cases: Cases, settings: GainSettings, aliases: list[str
     frame = cases.with_unlabelled if cases.rows_awaiting else cases.keyed
     first, bins = curves(frame, scores, carried="versus" if is_paired else None), None
     if baseline is not None:
-        _note_gaps(job, cases, baseline)
+        _note_drift_limits(job, cases, baseline)
         bins = Bins.of(baseline, first.names)
         first = bins.counting(first)
     with job.progress.stage("Ranking the cases"):
@@ -151,7 +151,7 @@ def _by_scores(job: Job, cases: Cases, settings: GainSettings, aliases: list[str
     return concatenate(measured.tables, other.tables if other else {})
 
 
-def _note_gaps(job: Job, cases: Cases, baseline: Baseline) -> None:
+def _note_drift_limits(job: Job, cases: Cases, baseline: Baseline) -> None:
     if not cases.counts:
         job.progress.note("No row has a response yet, so only the drift of the scores is measured.")
     elif cases.rows_awaiting:

@@ -15,7 +15,7 @@ from treegauge.data.staging.scratch import fresh_name
 from treegauge.data.staging.stage import stage
 from treegauge.data.steadiness import changed
 from treegauge.errors import UserError
-from treegauge.jobs.opening import checked, opened
+from treegauge.jobs.opening import check_coverage, open_model_for
 from treegauge.metrics.accuracy import judge
 from treegauge.metrics.cautions import give_cautions
 from treegauge.metrics.dependence import leading, partial_dependence
@@ -47,9 +47,9 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
     table = Columns(job.source, settings.where)
     response = table.resolve(settings.response, "--response")
     told = settings.task or (None if settings.event is None else "classification")
-    table, given = opened(job, table, settings, Response(response, told))
+    table, given = open_model_for(job, table, settings, Response(response, told))
     task, is_mllib = _task(given.classes is not None, settings), isinstance(given, Pipeline)
-    table, given = checked(job, table, given, settings)
+    table, given = check_coverage(job, table, given, settings)
     table, model, answer = _from_mllib(job, table, given) if isinstance(given, Pipeline) else (table, given, None)
     if response in (predictor.name for predictor in model.predictors):
         raise UserError(f"--response {response!r} is one of the model's inputs. Name the column that it predicts.")
@@ -81,12 +81,12 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
         permutations = Permutations(blocks, [evaluation], groups, loss, settings.repeats, settings.seed)
         return names, permutation_importance(spark, budget, progress, permutations, settings.importance_rows)
 
-    names, importance = _asking(job, model, answer, measure)
+    names, importance = _run_step(job, model, answer, measure)
     stored = partial(stored_predictions, spark, blocks, names, with_nodes=has_nodes(model))
     with progress.stage("Judging the predictions"):
         tables = judge(job.work, stored(), cases, settings, [SCORED]) | {"importance": importance}
     places = leading(importance, blocks, settings.dependence)
-    tables["dependence"] = _asking(
+    tables["dependence"] = _run_step(
         job,
         model,
         answer if places else None,
@@ -109,7 +109,7 @@ def _task(has_classes: bool, settings: ImportanceSettings) -> Task:
 
 
 def _from_mllib(job: Job, table: Columns, pipeline: Pipeline) -> tuple[Columns, Model, Callable[[Any], Model] | None]:
-    """The table with the predictors' columns, the model, and what answers for it if it is only a stand-in."""
+    """The table with its vectors expanded, the model, and for a `Deferred` model the function that fills it in."""
     with table.running_users_sql():
         frame, spread = pipeline.spread(table.frame)
     table = table if frame is table.frame else Columns(replace(job.source, frame=frame))
@@ -119,10 +119,10 @@ def _from_mllib(job: Job, table: Columns, pipeline: Pipeline) -> tuple[Columns, 
     return table, stand_in, partial(answered, job.spark, pipeline, [len(parts) for parts in spread])
 
 
-def _asking[Found](
+def _run_step[Found](
     job: Job, model: Any, answer: Callable[[Any], Model] | None, step: Callable[[Progress, Model], Found]
 ) -> Found:
-    """With a stand-in, the step runs twice: to gather its questions, and on their answers."""
+    """A `Deferred` model runs the step twice: once to record its inputs, and again with MLlib's predictions."""
     if answer is None:
         return step(job.progress, model)
     model = replace(model, folder=job.work() / fresh_name("questions"))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Job:
-    """Not a dataclass, which would make every worker import what its fields name."""
+    """Not a dataclass: that would resolve the lazy imports of its field types in every worker."""
 
     def __init__(
         self, spark: SparkSession, source: Source, progress: Progress, work: Callable[[], Place], data: object = None
@@ -35,6 +35,6 @@ class Outcome:
     rows_used: int
     model: Ensemble | None = None
     predictions: DataFrame | PythonStep | None = None
-    """As users see them. They are written only under --save-predictions."""
+    """With the column names that users see. They are written only under --save-predictions."""
     sql: Mapping[str, Callable[[], str]] = frozendict()
-    """By file name, what writes a tree's SQL."""
+    """For each SQL file's name, a function that returns its text."""

@@ -1,4 +1,4 @@
-"""What `score` and `importance` do first: open the model, read the table as it needs, and see how well they fit."""
+"""The start of `score` and `importance`: open the model, and check that the table suits it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -18,10 +18,10 @@ lazy from treegauge.models.loading import Opened, open_model
 lazy from treegauge.settings.jobs import ImportanceSettings, ScoreSettings
 
 
-def opened(
+def open_model_for(
     job: Job, table: Columns, settings: ImportanceSettings | ScoreSettings, response: Response | None = None
 ) -> tuple[Columns, Opened]:
-    """The table comes back too, since a text file may have been read again."""
+    """The table and the model. A text file may be read again, to keep the model's categorical columns as text."""
     request = Request(
         table,
         settings.predictors,
@@ -47,7 +47,7 @@ def _named(table: Columns, name: str) -> str:
 def _reopened(job: Job, settings: ImportanceSettings | ScoreSettings, levels: dict[str, Sequence[str]]) -> Columns:
     before, notes = job.source.notes, job.progress.notes
     job.source = open_source(job.spark, job.data, settings.for_levels(levels))
-    # The first notes are the reader's, and some no longer hold.
+    # The reader's notes come first in the list. Drop those that the second reading does not repeat.
     notes[: len(before)] = [shown for shown, note in zip(notes, before, strict=False) if note in job.source.notes]
     for note in job.source.notes:
         if note not in before:
@@ -55,10 +55,10 @@ def _reopened(job: Job, settings: ImportanceSettings | ScoreSettings, levels: di
     return Columns(job.source, settings.where)
 
 
-def checked(
+def check_coverage(
     job: Job, table: Columns, model: Opened, settings: ImportanceSettings | ScoreSettings
 ) -> tuple[Columns, Opened]:
-    """Refuses a table that the model cannot take, and notes what it does not know. MLlib may leave rows out."""
+    """Refuses a table that the model cannot take, and notes unseen values. An MLlib pipeline may drop rows."""
     predictors = model.predictors if isinstance(model, Model) else model.indexed()
     allowed = {_named(table, name) for name in settings.allow_unseen}
     strict = [predictor for predictor in predictors if table.find(predictor.name) not in allowed]

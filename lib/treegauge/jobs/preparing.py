@@ -26,7 +26,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(job: Job, settings: Growing, check: Callable[[Cases, Sequence[Predictor]], object]) -> Prepared:
-    """`check` can refuse the job's own options before the long read. The predictors have no levels yet."""
+    """`check` runs before the full read, to refuse bad options early. Its predictors have no levels yet."""
     columns = Columns(job.source, settings.where)
     chosen = candidates(columns, settings, job.progress)
     carried = carried_sql(columns, settings, chosen)

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from treegauge.data.predictions import answer_names, free_name
 from treegauge.data.staging.roles import kept_columns
 from treegauge.errors import UserError
-from treegauge.jobs.opening import checked, opened
+from treegauge.jobs.opening import check_coverage, open_model_for
 from treegauge.models.reasons import Reasons
 from treegauge.models.scoring import has_nodes, predicted
 from treegauge.spark.budget import Budget
@@ -22,10 +22,10 @@ lazy from treegauge.spark.tasks import PythonStep
 def run_score(job: Job, settings: ScoreSettings) -> Outcome:
     if settings.event is not None and not settings.reasons:
         raise UserError("--event chooses the class that --reasons explains. Give both, or leave it out.")
-    table, model = opened(job, Columns(job.source, settings.where), settings)
+    table, model = open_model_for(job, Columns(job.source, settings.where), settings)
     kept = kept_columns(table, settings)
     reasons = Reasons.of(model, settings.reasons, settings.event) if settings.reasons else None
-    table, model = checked(job, table, model, settings)
+    table, model = check_coverage(job, table, model, settings)
     names = [*answer_names(model.classes, has_nodes(model)), *(reasons.names if reasons else ())]
     copied = [free_name(name, names) for name in kept]
     carried = [table.raw(name) for name in kept]

@@ -1,4 +1,4 @@
-"""The steps of the job, in order."""
+"""The `tree` job."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -31,7 +31,8 @@ lazy from treegauge.jobs.job import Job, Outcome
 lazy from treegauge.jobs.preparing import Prepared, prepare
 lazy from treegauge.settings.jobs import TreeSettings
 
-# Chance passes this in about one node of 100,000. Pruning cannot undo a split on noise, whose gain looks large.
+# The chi-squared that a split on many levels must pass. Noise passes it in about one node of 100,000.
+# It is strict because such a split shows a large gain, so pruning would keep it.
 _HURDLE = 18.0
 # A guide whose nodes are their own children never stops the growth, and has surrogates found at every node.
 _ENDLESS_GUIDE = np.array([(1, -1)] * 3, GUIDE)
@@ -55,7 +56,7 @@ def run_tree(job: Job, settings: TreeSettings) -> Outcome:
     with progress.stage(
         f"Growing the tree, and one for each of {parts.folds:,} folds" if parts.folds else "Growing the tree"
     ):
-        keep = partial(_keep, blocks, cost_model, bins, parts.judged, settings.leaves)
+        keep = partial(_store_full_trees, blocks, cost_model, bins, parts.judged, settings.leaves)
         guide = _ENDLESS_GUIDE if parts.meets_new_gaps() else None
         kept = [one for some in grow_trees(spark, budget, plan, range(1 + parts.folds), keep, guide) for one in some]
     candidates, walks = kept[0][1], Walks(blocks, parts, cost_model, budget, [name for name, _ in kept])
@@ -70,7 +71,7 @@ def run_tree(job: Job, settings: TreeSettings) -> Outcome:
             progress.note(
                 "The test rows chose the tree's size, so their figures are a little hopeful. --folds spares them that."
             )
-        # Growing it again, only as far as it was kept, finds the surrogates that the full tree could do without.
+        # The full tree may have been grown without surrogates, so the chosen tree is grown again to find them.
         [grown] = grow_trees(spark, budget, plan, [0], lambda trees: next(trees)[1], candidates.guide(chosen))
     model = _model(blocks, grown, cost_model, bins)
 
@@ -78,7 +79,7 @@ def run_tree(job: Job, settings: TreeSettings) -> Outcome:
     with progress.stage("Predicting"):
         predicted = walks.predict(spark, model, candidates, chosen)
     with progress.stage("Judging the predictions"):
-        tables = _judged(spark, job.work, prepared, walks, predicted, settings, leaves)
+        tables = _accuracy_tables(spark, job.work, prepared, walks, predicted, settings, leaves)
 
     # Describe. Only a row that did not help to choose a split can have a level that the split never saw.
     has_new_levels = parts.has_test or plan.rows_each > plan.task_rows
@@ -112,7 +113,7 @@ def _plan(coded: Coded, parts: Parts, cost_model: CostModel, settings: TreeSetti
         hurdle=_HURDLE,
         parts_missing=True,
     )
-    # Without gaps or levels, only the pruned tree gets surrogates.
+    # Without missing values or levels, only the pruned tree gets surrogates.
     has_surrogates = parts.has_gaps.any() or any(own.kind == "level" for own in coded.blocks.predictors)
     bytes_per_leaf = 700 + 170 * rules.classes + (220 * rules.surrogates if has_surrogates else 0)
     factors = cost_model.class_factors(parts.training())
@@ -121,7 +122,7 @@ def _plan(coded: Coded, parts: Parts, cost_model: CostModel, settings: TreeSetti
     )
 
 
-def _keep(
+def _store_full_trees(
     blocks: Blocks,
     cost_model: CostModel,
     bins: StoredBins,
@@ -129,7 +130,7 @@ def _keep(
     leaves: int | None,
     trees: Iterator[tuple[int, Grown]],
 ) -> list[tuple[str | None, Candidates | None]]:
-    """In a task: the file of each tree that has held-out rows, and the main tree's candidates."""
+    """In a task: write each tree that has held-out rows, and list the main tree's pruning candidates."""
     kept = []
     for number, grown in trees:
         full = Full.of(grown, cost_model, bins, is_of_fold=number > 0)
@@ -147,7 +148,7 @@ def _model(blocks: Blocks, grown: Grown, cost_model: CostModel, bins: StoredBins
     )
 
 
-def _judged(
+def _accuracy_tables(
     spark: SparkSession,
     work: Callable[[], Place],
     prepared: Prepared,

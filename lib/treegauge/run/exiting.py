@@ -1,4 +1,4 @@
-"""What the command does about the JVM that it started, as it ends."""
+"""Shuts down the JVM that the command started."""
 
 import os
 import sys

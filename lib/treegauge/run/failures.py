@@ -1,4 +1,4 @@
-"""Failures of Spark and of its tasks that are the user's to mend, and their wording for a Python caller."""
+"""Turns Spark failures that the user can fix into UserErrors, and words messages for a Python caller."""
 
 import os
 import re
@@ -60,11 +60,11 @@ def worded(words: Callable[[str], str]) -> Iterator[None]:
 
 @contextmanager
 def explained(destination: Destination | None) -> Iterator[None]:
-    """Give a failure that is the user's to mend as a UserError, however it arrived."""
+    """Raise a UserError for a failure that the user can fix, even one wrapped by Spark."""
     try:
         yield
     except Exception as error:
-        # The run that won has cleared this one's files.
+        # Another run with this id finished first and deleted this one's files, which explains any error.
         if destination is not None and destination.is_overtaken():
             raise destination.lost_race() from None
         if isinstance(error, UserError):

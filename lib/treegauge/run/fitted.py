@@ -1,4 +1,4 @@
-"""A tree or forest in the user's hands."""
+"""The model object that Python callers get."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ lazy from treegauge.models.resident import Resident, in_memory
 lazy from treegauge.models.scoring import Answers, answers_for, block_rows
 lazy from treegauge.run import life
 
-# By their ids, the forests whose trees went with a closed result's work folder.
+# The forests whose tree files were deleted when their result was closed, by `id`.
 CLOSED_FORESTS: WeakValueDictionary[int, object] = WeakValueDictionary()
 
 
@@ -74,7 +74,7 @@ class FittedModel:
         return f"<treegauge {kind} on {len(self.predictors):,} predictors>"
 
     def __reduce__(self) -> tuple[type, tuple[Ensemble]]:
-        """A copy takes the trees along, and so outlives the work folder."""
+        """A pickle or copy holds the trees in memory, so it outlives the work folder."""
         refuse_closed(self)
         return FittedModel, (in_memory(self.ensemble),)
 

@@ -35,7 +35,8 @@ from treegauge.spark.startup import open_session
 from treegauge.spark.tasks import start_workers
 lazy from treegauge.render.charts import chart
 
-# Past the first many values a job is sure to need Python workers. Up to the second the JVM has little to do.
+# Sizes of the input, in values. Above the first, Python workers are started early, since the job will need them.
+# Up to the second, the JVM runs too briefly to gain from its optimising compiler.
 _VALUES_FOR_WORKERS, _BRIEF_VALUES = 4_000_000, 64_000_000
 
 
@@ -74,7 +75,7 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
         if is_local(spark) and (values or 0) > _VALUES_FOR_WORKERS:
             start_workers(spark, _job_loader(name))
 
-        # Do the work.
+        # Do the work: `run_forest` in jobs/forest.py, and likewise for the other jobs.
         analysis = getattr(import_module(f"treegauge.jobs.{name}"), f"run_{name}")
         outcome = analysis(job, settings)
         for note in unjudged_segments(getattr(settings, "fail_if", []), outcome.tables.get("metrics")):
@@ -90,7 +91,7 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
         # From here on the work folder belongs to the result, which removes it when it is closed or dropped.
         running.close()
         on_failure.pop_all()
-    return result if destination is None else result._checked()
+    return result if destination is None else result._raise_if_check_failed()
 
 
 @contextmanager

@@ -91,11 +91,11 @@ class Result:
         self._sources, self._words, self._is_emptied = sources, job.progress.worded, False
         self._claim = Claim(work, getattr(settings, "model", None))
         if self._model_needs_folder:
-            # Its pieces read the folder too, and a copy of the model shares them.
+            # The edges and trees are files in the work folder, and can outlive the model in a copy of it.
             model = outcome.model
             self._claim.give_to(model, getattr(model, "edges", None), *getattr(model, "parts", ()))
         self._model = None if outcome.model is None else FittedModel(outcome.model)
-        self._stamp()
+        self._update_runs_row()
 
     @property
     def tables(self) -> list[str]:
@@ -143,7 +143,7 @@ class Result:
             raise UserError(
                 f"This {self.job} run has no table {name!r}. {suggestion(name, self.tables or ['predictions'])}"
             )
-        table = self._cheapest()[name]
+        table = self._tables_to_read()[name]
         if isinstance(table, Place):
             return read_folder(table)
         return stored_form(name, self.run_id, table if isinstance(table, pa.Table) else self._collected(table))
@@ -186,7 +186,7 @@ class Result:
             with explained(destination), own_jobs(self._job.spark):
                 destination.keep_clear_of(self._sources.behind(self._job.source.frame))
                 self._store(destination)
-        return self._checked()
+        return self._raise_if_check_failed()
 
     def close(self) -> None:
         """Remove the work folder. Small tables stay readable."""
@@ -214,6 +214,7 @@ class Result:
         return frame
 
     def _handed_out(self, frame: DataFrame | PythonStep) -> DataFrame:
+        """A DataFrame for the caller. It may read the work folder at any later time, so the folder is pinned."""
         self._usable(frame)
         if self._work.is_open or isinstance(getattr(self._settings, "model", None), FittedModel | Result):
             self._claim.pin()
@@ -230,17 +231,18 @@ class Result:
 
     @contextmanager
     def _drawing(self) -> Iterator[dict[str, Any]]:
-        tables = self._drawable(self._cheapest())
+        tables = self._drawable(self._tables_to_read())
         needs_spark = any(not isinstance(table, pa.Table | Place) for table in tables.values())
         with self._on_spark() if needs_spark else worded(self._words):
             yield tables
 
-    def _checked(self) -> Self:
+    def _raise_if_check_failed(self) -> Self:
         if failures := self.failed_checks:
             raise CheckFailed("\n".join(failures), self)
         return self
 
     def _store(self, destination: Destination) -> None:
+        """Write to a staging folder. Leaving `destination.staged()` publishes it."""
         name = "Writing the results" if self._tables else "Scoring"
         with self._job.progress.stage(name), destination.staged() as stage:
             if self._tables:
@@ -251,6 +253,7 @@ class Result:
         self._written = destination, destination.finished()
 
     def _stage_run(self, stage: Place, output: Place) -> None:
+        """Write every file of a run. The `runs` row goes last, so that it holds any note from the report."""
         options, files = dict(self._settings), files_folder(stage, self.run_id)
         for name in self._outcome.tables:
             write_table(name, self.run_id, self._tables[name], table_folder(stage, name, self.run_id))
@@ -262,7 +265,7 @@ class Result:
         for name, written in self._outcome.sql.items():
             files.make_folder()
             (files / name).write_bytes(f"{sql_heading(self.run_id)}{written()}\n".encode())
-        self._stamp()
+        self._update_runs_row()
         if not options["no_report"] and (page := self._report(stage, output)):
             files.make_folder()
             (files / "report.html").write_bytes(page)
@@ -274,16 +277,16 @@ class Result:
         except Exception as error:
             reason = redact(first_line(error), self._settings.conf)
             self._job.progress.note(f"The report was not drawn: {reason} `treegauge report` tries again.")
-            self._stamp()
+            self._update_runs_row()
             return None
 
-    def _stamp(self) -> None:
+    def _update_runs_row(self) -> None:
         if isinstance(self._settings, Analysis):
             counts = self._outcome.rows_read, self._outcome.rows_used
             self._tables["runs"] = self._record.row(self._settings, *counts, self.notes)
 
-    def _cheapest(self) -> dict[str, Any]:
-        """The tables, with the stored copy in the place of one that Spark would compute again."""
+    def _tables_to_read(self) -> dict[str, Any]:
+        """The tables. Once the run is stored, a DataFrame gives way to its folder, so Spark does not recompute it."""
         if self._written is None or self._written[0].finished() != self._written[1]:
             return self._tables
         return self._stored_in(self._written[0].output)

@@ -12,7 +12,7 @@ _ROWS = 400
 
 
 def fill_caches() -> None:
-    """Numba compiles a kernel anew for each kind of response, and for levels and gaps among the predictors."""
+    """Numba compiles a kernel anew for each kind of response, and for levels and missing values."""
     x, z, noise = np.random.default_rng(0).normal(size=(3, _ROWS))
     table = pd.DataFrame({"x": x, "z": z, "gaps": np.where(z > 1, np.nan, x), "level": np.where(z > 0, "a", "b")})
     table = table.assign(number=x + z + noise, two=x + z + noise > 0, three=np.sign(np.round(x + noise)).astype(str))
