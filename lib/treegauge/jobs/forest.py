@@ -10,7 +10,7 @@ from treegauge.data.staging.binning import StoredEdges, encode_blocks
 from treegauge.kernels.growth.grower import Grown
 from treegauge.metrics.accuracy import concatenate, judge, model_figure
 from treegauge.metrics.cautions import give_cautions
-from treegauge.metrics.dependence import leading, partial_dependence
+from treegauge.metrics.dependence import partial_dependence, top_predictors
 from treegauge.metrics.groups import all_groups, named_groups
 from treegauge.metrics.losses import Loss
 from treegauge.metrics.permutation import Permutations, permutation_importance
@@ -62,7 +62,7 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
     loss = _loss(settings, cases)
     permutations = Permutations(blocks, predictions.evaluations, groups, loss, settings.repeats, settings.seed)
     tables["importance"] = permutation_importance(spark, budget, progress, permutations, settings.importance_rows)
-    places = leading(tables["importance"], blocks, settings.dependence)
+    places = top_predictors(tables["importance"], blocks, settings.dependence)
     tables["dependence"] = partial_dependence(spark, budget, progress, blocks, model, places, cases.events)
 
     give_cautions(spark, progress, blocks, cases, tables, loss.name)

@@ -18,7 +18,7 @@ from treegauge.errors import UserError
 from treegauge.jobs.opening import check_coverage, open_model_for
 from treegauge.metrics.accuracy import judge
 from treegauge.metrics.cautions import give_cautions
-from treegauge.metrics.dependence import leading, partial_dependence
+from treegauge.metrics.dependence import partial_dependence, top_predictors
 from treegauge.metrics.groups import all_groups, named_groups
 from treegauge.metrics.losses import Loss
 from treegauge.metrics.permutation import Evaluation, Permutations, permutation_importance
@@ -85,7 +85,7 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
     stored = partial(stored_predictions, spark, blocks, names, with_nodes=has_nodes(model))
     with progress.stage("Judging the predictions"):
         tables = judge(job.work, stored(), cases, settings, [SCORED]) | {"importance": importance}
-    places = leading(importance, blocks, settings.dependence)
+    places = top_predictors(importance, blocks, settings.dependence)
     tables["dependence"] = _run_step(
         job,
         model,

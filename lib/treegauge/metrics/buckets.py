@@ -10,7 +10,7 @@ from treegauge.kernels import ranking
 
 
 class Entries(NamedTuple):
-    """Some rows, as numbers. A row is an entry of one curve for each slicing and event."""
+    """Some rows, as arrays. Each row enters one curve for each event and slicing (all cases, and each --by)."""
 
     scopes: np.ndarray
     """Slicings × rows. A curve's number is scope * events + event."""
@@ -73,7 +73,7 @@ class Buckets:
         order = np.lexsort((-score, curve))
         curve, score = curve[order], score[order]
         rank = np.arange(len(curve)) - np.searchsorted(curve, curve)
-        # Any score that would fill a bucket becomes a top, and entries at a top are counted, not sent.
+        # A score common enough to fill a bucket becomes a slot's top. Entries at a top are counted, not shuffled.
         cuts = np.flatnonzero((rank % per_bucket == 0) & (rank > 0))
         distinct = np.cumsum(np.r_[True, (curve[1:] != curve[:-1]) | (score[1:] != score[:-1])])[: len(curve)]
         cuts = np.searchsorted(distinct, np.unique(distinct[cuts]))

@@ -1,4 +1,4 @@
-"""What a finished model's figures may hide, and only the user can settle."""
+"""Cautions about a finished model: a likely leak, no skill, or importances that may be noise."""
 
 import math
 from functools import partial
@@ -78,7 +78,8 @@ def _has_skill(figures: dict[tuple[str, str | None], float | None], cases: Cases
 
 
 def _leaks(blocks: Blocks, suspects: list[int]) -> list[str]:
-    """In a task: the predictors in whose order a row's neighbour all but gives its response, in the first block."""
+    """In a task: the suspects for which, sorted by their value, neighbouring rows have nearly the same response."""
+    # The first block is a random sample.
     rows = blocks.rows([0])
     # Copies, and the rows of one group, would be each other's neighbours.
     once = np.sort(np.unique(rows.bag_key, return_index=True)[1])
@@ -90,7 +91,7 @@ def _leaks(blocks: Blocks, suspects: list[int]) -> list[str]:
         order = np.argsort(blocks.values([0], range(place, place + 1))[0, once], kind="stable")
         steps = np.diff(ranks[order])
         if blocks.classes:
-            # Even a perfect predictor passes once from each class to the next.
+            # Even a perfect predictor has one change of class at each boundary between classes.
             mistakes = max(np.count_nonzero(steps) - len(counts) + 1, 0)
             by_chance = len(once) - counts @ counts / len(once)
             is_leak = by_chance >= _LEAST_ROWS / 2 and 1 - mistakes / by_chance >= _NEARLY_ALL_OF_CLASSES

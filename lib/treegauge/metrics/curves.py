@@ -18,7 +18,7 @@ from treegauge.metrics.mistakes import Mistakes
 from treegauge.metrics.profit import Prices, profit_metrics
 from treegauge.metrics.scopes import CurveNames
 from treegauge.metrics.sorting import Ranking, is_small, scanned, sort_curves
-from treegauge.metrics.summaries import Parts, Summaries
+from treegauge.metrics.summaries import BucketSums, Summaries
 from treegauge.metrics.thresholds import Thresholds
 from treegauge.output.schemas import Tables
 from treegauge.settings import limits
@@ -52,7 +52,7 @@ class Measured(NamedTuple):
 
 @dataclass(frozen=True)
 class Curves:
-    """Some curves, and the rows from which the ranking reads them."""
+    """Curves that are yet to be measured, and the rows that they come from."""
 
     spark: SparkSession
     work: Callable[[], Place]
@@ -69,8 +69,8 @@ class Curves:
         """If the ranking's entries count `Mistakes`, their metrics and `confusion` are added."""
         return self.measured(*sort_curves(self.data, self.rows, self.ranking, self.finisher()))
 
-    def finisher(self) -> Callable[[Thresholds], tuple[Parts, points.Points]]:
-        """What a task makes of a sorted bucket."""
+    def finisher(self) -> Callable[[Thresholds], tuple[BucketSums, points.Points]]:
+        """The function that a task runs on each sorted bucket, to get its sums and points."""
         check_size(self.cases, self.settings, len(self.names.scopes.validations), len(self.names.events))
         folder = None
         if not (isinstance(self.data, pa.Table) or is_small(self.ranking, self.rows)):
@@ -85,8 +85,8 @@ class Curves:
             folder=folder,
         )
 
-    def measured(self, buckets: list[tuple[Parts, points.Points]], tally: Any) -> Measured:
-        """From what the finisher made of each bucket."""
+    def measured(self, buckets: list[tuple[BucketSums, points.Points]], tally: Any) -> Measured:
+        """Combine the buckets' sums and points into the result tables."""
         names, scopes, events = self.names, self.names.scopes, len(self.names.events)
         gain = points.gain_rows(self.spark, [own for _, own in buckets], names, self._most_points)
         with np.errstate(all="ignore"):
@@ -131,7 +131,7 @@ def _points_folder(work: Callable[[], Place], most_points: int, *, has_nodes: bo
 
 def _sums_and_points(
     bucket: Thresholds, most_points: int, quantiles: int, prices: Prices | None, of_amount: bool, folder: Place | None
-) -> tuple[Parts, points.Points]:
+) -> tuple[BucketSums, points.Points]:
     """The sums come from every threshold, before any thinning."""
     perfect = None
     if of_amount:
@@ -140,10 +140,10 @@ def _sums_and_points(
         perfect = ideal.curves, kernels.trace(ideal.table, ideal.starts, ideal.above, ideal.totals, 2, True)[0][:, 0]
     table, starts, above, totals = bucket.table, bucket.starts, bucket.above, bucket.totals
     sums, steps = kernels.trace(table, starts, above, totals, most_points, of_amount)
-    before, cases = (counts[:, int(of_amount) :].sum(axis=1) for counts in (above, totals))
+    before, cases = (counts[:, 1].copy() if of_amount else counts.sum(axis=1) for counts in (above, totals))
     edges = np.outer(cases, np.arange(1, quantiles + 1) / quantiles)
     slices = kernels.slice_up(table, starts, before, edges, of_amount)[:3].transpose(1, 2, 0)
-    improper = (table[0, starts[:-1]] > 1) | (table[0, starts[1:] - 1] < 0)
+    out_of_range = (table[0, starts[:-1]] > 1) | (table[0, starts[1:] - 1] < 0)
     best = kernels.most_profitable(table, starts, above, *prices, of_amount) if prices else np.zeros((len(above), 4))
-    parts = Parts(bucket.curves, bucket.own, sums, slices, improper, best, perfect)
+    parts = BucketSums(bucket.curves, bucket.own, sums, slices, out_of_range, best, perfect)
     return parts, points.bucket_points(bucket, steps, most_points, folder)

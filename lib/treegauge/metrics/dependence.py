@@ -20,7 +20,7 @@ lazy from treegauge.progress import Progress
 MOST_POINTS = 30
 
 
-def leading(importance: pa.Table, blocks: Blocks, count: int) -> list[int]:
+def top_predictors(importance: pa.Table, blocks: Blocks, count: int) -> list[int]:
     """The places of the most important predictors, by the last validation in the table."""
     own = importance.filter(pc.equal(importance["validation"], importance["validation"][-1]))
     names = own.filter(pc.less_equal(own["importance_rank"], count))["predictor"].to_pylist()

@@ -11,7 +11,7 @@ from treegauge.metrics.moments import Moments
 
 
 def curve_sizes(trees: int) -> list[int]:
-    """Close together at first, where the curve bends."""
+    """The numbers of trees at which to judge. They are denser at the start, where the curve bends."""
     sizes = np.concatenate([np.geomspace(1, trees, 12), np.linspace(1, trees, 21)[1:]])
     return np.unique(np.rint(sizes).astype(int)).tolist()
 

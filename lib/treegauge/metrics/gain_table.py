@@ -74,7 +74,8 @@ def _rates(counts: DataFrame, of_amount: bool) -> DataFrame:
     """The chart plots `gain_pct`, the true positive rate, against `cum_data_pct`. An undefined rate is null."""
     of_classes = ["true_positives", "false_negatives", "false_positives", "true_negatives"]
     of_classes.append("100 * try_divide(false_positives, all_others) AS false_positive_pct")
-    is_case = int(not of_amount)
+    # For an amount, `others` already counts all the cases, and `events` is no count.
+    is_case = 0 if of_amount else 1
     return counts.selectExpr(
         "*",
         f"{is_case} * events + others AS cases",

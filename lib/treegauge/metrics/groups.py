@@ -40,7 +40,7 @@ def all_groups(spark: SparkSession, progress: Progress, blocks: Blocks, settings
 
 
 def _clusters(blocks: Blocks, least: float) -> list[list[int]]:
-    """Predictors joined by a chain of rank correlations above `least` in size. Over two levels have no order."""
+    """Predictors linked by |rank correlation| > `least`. One with over two levels has no order, and is skipped."""
     ordered = np.array([at for at, predictor in enumerate(blocks.predictors) if len(predictor.levels) <= 2], np.intp)
     _, values = blocks.sample(min(CORRELATION_ROWS, CORRELATION_CELLS // len(blocks.predictors)))
     ranks = pd.DataFrame(values[ordered].T).rank(pct=True).to_numpy()

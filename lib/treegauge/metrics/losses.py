@@ -27,7 +27,7 @@ class Loss:
         return cls(asked or known[0], cases.classes.index(cases.events[0]) if len(cases.events) == 1 else None)
 
     def strata(self, rows: Rows) -> np.ndarray:
-        """The rows whose terms scatter about one mean."""
+        """Each row's stratum for the standard error: its class under AUC, else 0."""
         return rows.response.astype(np.intp) if self.name == "auc" else np.zeros(len(rows.key), np.intp)
 
     def measure(self, outputs: np.ndarray, rows: Rows, shares: np.ndarray) -> tuple[np.ndarray, float]:
@@ -61,7 +61,7 @@ class Loss:
         return squares if self.name == "brier" else -np.log(true.clip(_SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY))
 
     def ranked_classes(self, shares: np.ndarray) -> list[int]:
-        """Those whose AUCs are averaged. Two classes have one AUC, and the rarer is quicker to sort."""
+        """The classes whose AUCs are averaged. Two classes have the same AUC, and the rarer is quicker to sort."""
         if len(shares) == 2:
             labels = [int(shares.argmin())]
         else:

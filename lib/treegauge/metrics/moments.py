@@ -1,4 +1,4 @@
-"""Weighted means and variances that parts of the rows add up to."""
+"""Weighted means and variances that can be pooled across parts of the rows."""
 
 from typing import NamedTuple
 
@@ -11,13 +11,13 @@ class Moments(NamedTuple):
     weight: np.ndarray
     mean: np.ndarray
     squares: np.ndarray
-    """About the mean, so that a large mean costs no digits."""
+    """The sum of squared deviations from the mean, which keeps its precision when the mean is large."""
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray) -> Moments:
         if not len(values):
             return cls(*np.zeros(3))
-        # About one of the values, a constant has exactly no squares.
+        # Centring on the first value gives a constant column a variance of exactly 0.
         mean = values[0] + (weights * (values - values[0])).sum() / weights.sum()
         return cls(weights.sum(), mean, (weights * (values - mean) ** 2).sum())
 

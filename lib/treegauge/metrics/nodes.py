@@ -70,7 +70,7 @@ def node_tables(
 
     def read(table: pa.Table) -> Entries:
         validation = places(table["validation"], validations)
-        # A node without rows to estimate from takes the rates of all those rows.
+        # A node with no rows to estimate from takes the overall class rates.
         usual = overall[validation, places(table["fold"], folds) if folds else 0].T
         rates = numbers(table, [f"rate_{place}" for place in range(len(rated))])
         rates = np.where(np.isnan(rates), usual, rates)
@@ -177,7 +177,7 @@ def _overall_rates(
     totals: pa.Table, validations: Sequence[str], folds: Sequence[str], classes: Sequence[str]
 ) -> np.ndarray:
     """Validations × folds × classes: the share of each class among the rows from which the validation estimates."""
-    # Python's integers add without rounding, and divide with a single one.
+    # Python's integers add exactly, so only the final division rounds.
     sums = np.zeros((len(validations), max(len(folds), 1), len(classes)), object)
     fold = places(totals["fold"], folds) if folds else np.zeros(len(totals), np.int32)
     where = (places(totals["validation"], validations), fold, places(totals["response"], classes))

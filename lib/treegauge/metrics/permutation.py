@@ -37,8 +37,8 @@ class Evaluation:
     """Their weight in each class."""
     choose: Callable[[Rows], np.ndarray]
     model: Model
-    narrowed: Callable[[Any, Rows], Model] = lambda model, _: model
-    """The model as some of those rows meet it."""
+    model_for_rows: Callable[[Any, Rows], Model] = lambda model, _: model
+    """The model to use on some of those rows. Out of bag, it skips the trees that were grown on each row."""
     on_codes: bool = False
 
 
@@ -53,7 +53,7 @@ class Task(NamedTuple):
 
 
 class _Sums(NamedTuple):
-    """Of one run. The driver adds them in the runs' order, however they were dealt to tasks."""
+    """One run's sums. The driver adds them in the runs' order, so the number of tasks cannot change the result."""
 
     response: Moments
     by_stratum: np.ndarray
@@ -98,8 +98,10 @@ class Permutations:
         return found
 
     def shuffles(self, task: Task, rows: Rows, repeat: int) -> list[Shuffle]:
+        """For each predictor or group, a seeded permutation of each run's rows. `Model.predict_shuffled` applies it."""
+
         def within(run: Run, first: int, name: str) -> np.ndarray:
-            # The extra rows of a rare class give no values, or its own would be too common.
+            # Oversampled rows of a rare class are not donors, or that class's values would be too common.
             drawn = donors(rows.key[first : first + run.plain_rows], self.seed, "shuffle", repeat, name)
             return np.resize(drawn, run.rows) + first
 
@@ -110,10 +112,14 @@ class Permutations:
         ]
 
     def run(self, task: Task) -> list[_Sums]:
+        """In a task: predict with and without each shuffle, and sum the rise in loss."""
         evaluation, blocks = self.evaluations[task.evaluation], self.blocks
         read = blocks.codes if evaluation.on_codes else blocks.values
         rows, matrix = read_runs(blocks, task.runs, task.factors, evaluation.choose, read)
-        model, class_shares = evaluation.narrowed(evaluation.model, rows), evaluation.weights / evaluation.weights.sum()
+        model, class_shares = (
+            evaluation.model_for_rows(evaluation.model, rows),
+            evaluation.weights / evaluation.weights.sum(),
+        )
         spans = [slice(*ends) for ends in pairwise(_starts(task.runs))]
 
         parts = [rows.where(span) for span in spans]
@@ -177,7 +183,7 @@ def _importance(permutations: Permutations, done: list[tuple[Task, _Sums]]) -> p
     by_stratum = np.sum([sums.by_stratum for sums in once], axis=0)
     raw = rises / weight
 
-    # A stratum of one row shows no scatter.
+    # A stratum of one row has no variance.
     is_known = by_stratum[0] > 1
     (rows, own_weight, squares), by_set = by_stratum[:, is_known], by_set[..., is_known]
     centre = by_set[:, 0] / own_weight

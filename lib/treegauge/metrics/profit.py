@@ -38,7 +38,7 @@ def profit_metrics(
     metrics = [scopes.metrics(shown, best, names.events)]
     is_test = np.array([name.startswith("test") for name in scopes.validations])
     if is_test.any() and not is_test.all():
-        # The last test validation is the one that ranks as the training rows taught.
+        # With nodes there are two test validations. The last, `test_as_trained`, uses the training rates.
         training, test, shape = is_test.argmin(), np.flatnonzero(is_test)[-1], (len(is_test), -1)
         thresholds = np.full(len(names), np.nan)
         thresholds.reshape(shape)[test] = threshold.reshape(shape)[training]
@@ -51,7 +51,7 @@ def profit_metrics(
 
 
 def _reached(thresholds: np.ndarray, events: np.ndarray, entries: Entries) -> np.ndarray:
-    """The events and the cases at or above each curve's threshold. None are above NaN."""
+    """The events and the cases at or above each curve's threshold. A NaN threshold selects nothing."""
     sums = np.zeros((2, len(thresholds)))
     for place, event in enumerate(events):
         outcomes = entries.classes == event if entries.amounts is None else entries.amounts

@@ -51,7 +51,7 @@ def score_curves(
             scope[fold_slicing, scope[0] // scopes.per_validation == test] = -1
         values = numbers(table, [*columns, "response"] if names.of_amount else columns)
         if names.of_amount:
-            # Rows with nothing count as others, and so are sorted apart, which is quicker.
+            # Rows with an amount of 0 count as non-events, so they are sorted separately, which is quicker.
             amounts = values[1]
             actual = (amounts == 0).astype(np.int32) - np.isnan(amounts)
         else:

@@ -25,7 +25,7 @@ PER_BUCKET = 500_000
 PER_TASK = 4_000_000
 _USUAL_MOST_BUCKETS = 4_096
 TALLY = -1
-"""The address of what is sent to no bucket."""
+"""The bucket number under which a partition's tally crosses the shuffle."""
 MESSAGES = "bucket int, chunk binary"
 
 type Messages = Iterable[tuple[int, Any]]
@@ -104,7 +104,7 @@ def tasks_for(data: DataFrame, entries: int) -> int:
 
 
 def sample(data: DataFrame, rows: int, ranking: Ranking) -> tuple[Entries, int]:
-    """Some entries, and how many of them a bucket should hold."""
+    """A sample of the entries, and how many sampled entries a bucket should hold."""
     per_bucket = min(max(PER_BUCKET, rows * ranking.entries_per_row // _USUAL_MOST_BUCKETS), PER_TASK)
     wanted = max(100 * rows / per_bucket, min(10_000, 200_000 / ranking.entries_per_row))
     fraction = min(wanted / rows, 1.0)
@@ -136,7 +136,7 @@ def pickled(messages: Messages) -> pa.RecordBatch:
 
 
 def unpickled(batches: Iterable[pa.RecordBatch]) -> dict[int, list[Any]]:
-    """By address. They are put in an order of their own, so that no sum depends on the order in which they arrived."""
+    """The contents by address, sorted by checksum so that no sum depends on the order of arrival."""
     contents = defaultdict(list)
     for batch in batches:
         for address, content in zip(batch["bucket"].to_pylist(), batch["chunk"], strict=True):

@@ -13,7 +13,7 @@ from treegauge.metrics.scopes import CurveNames, labelled_table
 Z_95 = 1.959963984540054
 
 
-class Parts(NamedTuple):
+class BucketSums(NamedTuple):
     """One bucket's sums, with a row for each part of a curve."""
 
     curves: np.ndarray
@@ -21,7 +21,7 @@ class Parts(NamedTuple):
     sums: np.ndarray
     slices: np.ndarray
     """Parts × quantiles × (threshold, events, scores)."""
-    improper: np.ndarray
+    out_of_range: np.ndarray
     """Whether a score lies outside [0, 1]."""
     best: np.ndarray
     """As `kernels.ranking.most_profitable` gives it."""
@@ -39,12 +39,12 @@ class Summaries:
     sums: dict[str, np.ndarray]
     slices: np.ndarray
     probabilities: np.ndarray
-    """1 where the event's scores are probabilities, else NaN."""
+    """1 where the event's scores are probabilities, else NaN. Multiplying by it nulls the figures that need them."""
     best: np.ndarray
     perfect_area: np.ndarray
 
     @classmethod
-    def of(cls, buckets: Sequence[Parts], names: CurveNames) -> Summaries:
+    def of(cls, buckets: Sequence[BucketSums], names: CurveNames) -> Summaries:
         count, ks = len(names), SUMS.index("ks")
         own, sums = np.zeros((count, 2)), np.zeros((count, len(SUMS)))
         slices = np.zeros((count, *buckets[0].slices.shape[1:]))
@@ -56,7 +56,7 @@ class Summaries:
                 before = merged[parts.curves]
                 merged[parts.curves] = before + part
                 merged[parts.curves, ..., largest] = np.maximum(before[..., largest], part[..., largest])
-            probabilities[parts.curves[parts.improper] % len(names.events)] = np.nan
+            probabilities[parts.curves[parts.out_of_range] % len(names.events)] = np.nan
             better = parts.best[:, 0] > best[parts.curves, 0]
             best[parts.curves[better]] = parts.best[better]
             if parts.perfect is not None:
@@ -74,6 +74,7 @@ class Summaries:
             return np.minimum(self.sums["area"] / self.events / self.others, np.nan if self.names.of_amount else 1.0)
 
     def figures(self, *, weighted: bool) -> dict[str, np.ndarray]:
+        """The rows of `metrics` for a curve: by metric name, a value for each curve."""
         events, others, sums, auc = self.events, self.others, self.sums, self.auc
         variance = sum(
             np.where(count > 1, np.maximum(sums[squares] / count - auc**2, 0) / (count - 1), np.nan)

@@ -167,7 +167,7 @@ def unpack(chunks: list[Chunk], buckets: Buckets, bucket: int) -> Thresholds:
 
 
 def _sort(run: np.ndarray) -> None:
-    """By its first row. Sorting one row is several times as quick, and serves if the others are zeros or its copies."""
+    """Sort the columns by the first row. A plain sort is much quicker, and will do if the rest are zero or copies."""
     scores, extras = run[0], [row for row in run[1:] if row[0] or row.any()]
     if all(row[0] == scores[0] and np.array_equal(row, scores) for row in extras):
         scores.sort()
