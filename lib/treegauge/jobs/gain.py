@@ -123,7 +123,9 @@ def _by_scores(job: Job, cases: Cases, settings: GainSettings, aliases: list[str
     is_one = settings.score is not None
     scores = {_scored_event(cases, settings): aliases[0]} if is_one else _probabilities(cases, settings, aliases)
     has_test = settings.split is not None or settings.test_where is not None
-    validations = ["kfold" if settings.fold is not None else "training" if has_test else "scored", *["test"] * has_test]
+    validations = ["kfold" if settings.fold is not None else "training" if has_test else "scored"]
+    if has_test:
+        validations.append("test")
 
     def curves(frame: DataFrame, scores: dict[str | None, str], suffix: str = "", carried: str | None = None) -> Curves:
         frame = frame.selectExpr("*", "CAST(is_test AS TINYINT) AS validation") if has_test else frame

@@ -22,7 +22,7 @@ from treegauge.spark.storage import Place
 from treegauge.trees.cart.candidates import Candidates
 from treegauge.trees.cart.costs import CostModel
 from treegauge.trees.cart.folds import Parts, taken_by, with_holdout
-from treegauge.trees.cart.full import Full, on_values
+from treegauge.trees.cart.full import FullTree, on_values
 from treegauge.trees.cart.tables import describe_nodes, improvement, node_rules, sql_files
 from treegauge.trees.cart.walks import Predicted, Walks
 from treegauge.trees.growing import grow_trees, within_memory
@@ -57,7 +57,7 @@ def run_tree(job: Job, settings: TreeSettings) -> Outcome:
         f"Growing the tree, and one for each of {parts.folds:,} folds" if parts.folds else "Growing the tree"
     ):
         keep = partial(_store_full_trees, blocks, cost_model, bins, parts.judged, settings.leaves)
-        guide = _ENDLESS_GUIDE if parts.meets_new_gaps() else None
+        guide = _ENDLESS_GUIDE if parts.has_missing_only_in_holdout() else None
         kept = [one for some in grow_trees(spark, budget, plan, range(1 + parts.folds), keep, guide) for one in some]
     candidates, walks = kept[0][1], Walks(blocks, parts, cost_model, budget, [name for name, _ in kept])
     assert candidates is not None
@@ -114,7 +114,7 @@ def _plan(coded: Coded, parts: Parts, cost_model: CostModel, settings: TreeSetti
         parts_missing=True,
     )
     # Without missing values or levels, only the pruned tree gets surrogates.
-    has_surrogates = parts.has_gaps.any() or any(own.kind == "level" for own in coded.blocks.predictors)
+    has_surrogates = parts.has_missing.any() or any(own.kind == "level" for own in coded.blocks.predictors)
     bytes_per_leaf = 700 + 170 * rules.classes + (220 * rules.surrogates if has_surrogates else 0)
     factors = cost_model.class_factors(parts.training())
     return Plan(
@@ -133,14 +133,14 @@ def _store_full_trees(
     """In a task: write each tree that has held-out rows, and list the main tree's pruning candidates."""
     kept = []
     for number, grown in trees:
-        full = Full.of(grown, cost_model, bins, is_of_fold=number > 0)
+        full = FullTree.of(grown, cost_model, bins, is_of_fold=number > 0)
         candidates = None if number else Candidates.of(full.tree, full.prunings, len(blocks.classes), leaves)
         kept.append((full.write(blocks.folder) if number in judged else None, candidates))
     return kept
 
 
 def _model(blocks: Blocks, grown: Grown, cost_model: CostModel, bins: StoredBins) -> Ensemble:
-    node_costs, classes = cost_model.price(grown), blocks.classes or None
+    node_costs, classes = cost_model.node_costs(grown), blocks.classes or None
     tree, edges = on_values(grown, node_costs, bins)
     numbers, labels = terminal_numbers(tree.left), node_costs.labels.astype(np.int64) if classes else None
     return Ensemble(

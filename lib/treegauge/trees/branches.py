@@ -1,4 +1,4 @@
-"""The work of tasks on trees that are too large for one: counting a leaf's rows, sending them on, and growing it."""
+"""The tasks that grow a tree too large for one: count each leaf's rows, shuffle them to it, and grow it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ _LEAST_SHARE = 1 / 8
 
 
 class Branch(NamedTuple):
-    """A leaf of a tree's top, which one task is to grow on."""
+    """A leaf of the tree so far, which one task will grow further."""
 
     tree: int
     leaf: int
@@ -30,12 +30,14 @@ class Branch(NamedTuple):
     guided: int
     """Its node in the guide."""
     rows: np.ndarray
-    """By class, or in all."""
+    """Its row count for each class, or one count in a regression."""
     partition: int = 0
 
 
 @dataclass(frozen=True)
 class Round:
+    """One round of `large.py`: every unfinished leaf of these trees is grown further."""
+
     plan: Plan
     tops: dict[int, Tree]
     guide: np.ndarray | None
@@ -75,7 +77,7 @@ class Round:
         return pa.table([list(column) for column in zip(*batches, strict=True)] or [[]] * 4, schema=schema)
 
     def grow(self, batches: Iterator[pa.Table]) -> dict[int, Grown | str]:
-        """By branch: the top of one that was sampled, or the file that holds one that was finished."""
+        """For each branch: its top splits if it was sampled, or else the file of its finished subtree."""
         sent = _by_branch(pa.concat_tables(batches))
         return {number: self._grow(self.branches[number], sent[number]) for number in sent}
 

@@ -62,8 +62,8 @@ def graft(top: Grown, pieces: dict[int, Grown]) -> tuple[Grown, dict[int, np.nda
     return whole, placed
 
 
-def restate(grown: Grown, nodes: np.ndarray, rules: Rules, factors: np.ndarray | None) -> None:
-    """Give inner nodes that were judged on a sample the figures of all their rows, from their children's."""
+def recompute_inner_nodes(grown: Grown, nodes: np.ndarray, rules: Rules, factors: np.ndarray | None) -> None:
+    """Inner nodes that were split on a sample get their value and risk for all rows, from their children."""
     totals, value, risk = grown.totals, grown.tree.value[:, 0], grown.risk
     if totals is None:
         return
@@ -73,7 +73,7 @@ def restate(grown: Grown, nodes: np.ndarray, rules: Rules, factors: np.ndarray |
         if rules.classes:
             value[node], risk[node] = vote_and_risk(totals[node], factors)
         elif rules.criterion == ABSOLUTE:
-            # A median cannot be had from the children's, so the sample's stands.
+            # A median cannot be computed from the children's medians, so the sample's is kept.
             risk[node] = max(risk[node], risk[children].sum())
         else:
             value[node] = np.average(value[children], weights=weights)

@@ -21,7 +21,7 @@ from treegauge.spark.shuffle import MapStage, shuffle
 from treegauge.spark.storage import Place
 from treegauge.spark.tasks import even_ranges, fan_out, give_back_memory
 from treegauge.trees.branches import Branch, Round
-from treegauge.trees.grafts import graft, read_grown, restate, single_leaf, vote_and_risk
+from treegauge.trees.grafts import graft, read_grown, recompute_inner_nodes, single_leaf, vote_and_risk
 from treegauge.trees.plan import Plan
 
 _ROUTED_ROWS = 2_000_000
@@ -34,7 +34,7 @@ class _Top:
     waiting: dict[int, tuple[int, int]] = field(default_factory=lambda: {0: (0, 0)})
     """The leaves yet to be grown, with their depth and their node in the guide."""
     unsplit: list[int] = field(default_factory=list)
-    """Leaves whose sample gave no split. They wait for the figures of all their rows."""
+    """Leaves whose sample gave no split. The next round counts all their rows to give them a value."""
     finished: dict[int, Grown | str] = field(default_factory=dict)
 
 
@@ -54,13 +54,13 @@ def grow_large_trees[Answer](
         pieces.make_folder()
         while any(top.waiting or top.unsplit for top in tops.values()):
             growing = {tree: top.grown.tree for tree, top in tops.items() if top.waiting or top.unsplit}
-            _advance(spark, budget, Round(plan, growing, guide, pieces), tops)
+            _grow_round(spark, budget, Round(plan, growing, guide, pieces), tops)
         answers += fan_out(spark, partial(_assemble, plan, pieces, finish), list(tops.items()))
         pieces.delete()
     return answers
 
 
-def _advance(spark: SparkSession, budget: Budget, this: Round, tops: dict[int, _Top]) -> None:
+def _grow_round(spark: SparkSession, budget: Budget, this: Round, tops: dict[int, _Top]) -> None:
     plan, trees, blocks = this.plan, this.tops, this.plan.coded.blocks
     # The runs follow the table and not the cluster, so that sums which reach a result are added in one order.
     runs = even_ranges(len(blocks), max(blocks.row_count // _ROUTED_ROWS, 4))
@@ -78,7 +78,7 @@ def _advance(spark: SparkSession, budget: Budget, this: Round, tops: dict[int, _
     sending = MapStage(lambda start, _: this.send(runs[start]), this.branches[-1].partition + 1)
     grown = shuffle(spark, len(runs), [sending], this.grow)
     for number, piece in sorted(pair for pieces in grown.values() for pair in pieces.items()):
-        _take(tops[branches[number].tree], branches[number], piece, this.guide)
+        _add_piece(tops[branches[number].tree], branches[number], piece, this.guide)
 
 
 def _with_partitions(branches: list[Branch], task_rows: int, cores: int) -> list[Branch]:
@@ -93,7 +93,7 @@ def _with_partitions(branches: list[Branch], task_rows: int, cores: int) -> list
     return assigned
 
 
-def _take(top: _Top, branch: Branch, piece: Grown | str, guide: np.ndarray | None) -> None:
+def _add_piece(top: _Top, branch: Branch, piece: Grown | str, guide: np.ndarray | None) -> None:
     if isinstance(piece, str):
         top.finished[branch.leaf] = piece
         return
@@ -138,5 +138,5 @@ def _assemble[Answer](
         top.grown,
         {leaf: read_grown(folder, own) if isinstance(own, str) else own for leaf, own in top.finished.items()},
     )
-    restate(whole, np.flatnonzero(top.grown.tree.left), plan.rules, _factors(plan, tree))
+    recompute_inner_nodes(whole, np.flatnonzero(top.grown.tree.left), plan.rules, _factors(plan, tree))
     return finish(iter([(tree, whole)]))

@@ -34,9 +34,9 @@ class Plan:
     """Trees × classes: what a row's weight is multiplied by, as priors and costs ask."""
     with_totals: bool = False
     bytes_per_leaf: int = 500
-    """What a task needs to finish a tree, for each --min-split of its rows. Those make a leaf or two."""
+    """A task's memory for each --min-split rows of a tree, which make one or two leaves."""
     share_factors: np.ndarray | None = None
-    """For each class: what its share in a node is multiplied by, to undo its heavier sampling."""
+    """For each class: what its share in a node is multiplied by, to undo oversampling."""
 
     def weighted_back(self, grown: Grown) -> Grown:
         if self.share_factors is None:
@@ -52,7 +52,7 @@ class Plan:
         if not self.with_totals:
             yield from self._grow_alike(trees, guide)
             return
-        # A CART tree has class factors of its own, and its pruning needs the room that the rows took.
+        # Each CART tree has its own class factors, so it loads the rows itself, and frees them before it is pruned.
         for tree in trees:
             (grown,) = self._grow_alike([tree], guide)
             give_back_memory()
@@ -78,6 +78,7 @@ class Plan:
         return np.concatenate([model.leaves(codes[:, at : at + step]) for at in range(0, codes.shape[1] or 1, step)])
 
     def totalled(self, grown: Grown, response: np.ndarray, weight: np.ndarray, codes: np.ndarray) -> Grown:
+        """Under `with_totals`, the tree with each node's weight by class."""
         if not self.with_totals:
             return grown
         width, size = max(self.rules.classes, 1), len(grown.tree.left)

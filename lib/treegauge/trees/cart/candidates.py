@@ -32,7 +32,7 @@ class Candidates(NamedTuple):
     leaves: np.ndarray
     complexity: np.ndarray
     typical: np.ndarray
-    """The geometric mean of the least and the greatest complexity at which it is the best."""
+    """The geometric mean of the ends of the range of complexity in which each candidate is the best."""
     cost: np.ndarray
     top_left: np.ndarray
     top_step: np.ndarray
@@ -64,7 +64,9 @@ class Candidates(NamedTuple):
         if validated is not None and settings.leaves is None:
             cost, slack = validated.cost[largest:], _ROUNDING * validated.cost.max()
             best = np.flatnonzero(cost <= cost.min() + slack)[-1]
-            bar = cost[best] + slack + (settings.select == "1se") * validated.std_error[largest + best]
+            bar = cost[best] + slack
+            if settings.select == "1se":
+                bar += validated.std_error[largest + best]
             chosen += int(np.flatnonzero(cost <= bar)[-1])
         elif settings.leaves is None and self.leaves[chosen] > 1:
             progress.note("Without validation the largest tree is taken, which fits noise too. --leaves sets a size.")

@@ -1,4 +1,4 @@
-"""What a tree's mistakes cost: the criterion, the priors and the costs, and what follows from them for a node."""
+"""The splitting criterion, priors and misclassification costs, and each node's label and cost under them."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ lazy from treegauge.settings.jobs import TreeSettings
 
 _OF_CLASSES = frozendict({"gini": GINI, "entropy": ENTROPY, "twoing": TWOING, "probability": GINI})
 _OF_NUMBERS = frozendict({"squared": SQUARED, "absolute": ABSOLUTE})
-# Past this, or in a range below its inverse, the fourth powers behind a standard error leave the doubles.
+# A standard error sums fourth powers. They overflow above this, and underflow in a range below its inverse.
 _LARGEST_RESPONSE = 1e70
 
 
@@ -77,14 +77,14 @@ class CostModel:
 
     @property
     def power(self) -> int:
-        """Of a regression's errors; 0 for classes."""
+        """The exponent of a regression's errors in its loss; 0 for classes."""
         return {"squared": 2, "absolute": 1}.get(self.criterion, 0)
 
     def class_costs(self, totals: np.ndarray) -> ClassCosts:
         return ClassCosts(totals / totals.sum() if self.priors is None else self.priors, self.costs)
 
     def class_factors(self, totals: np.ndarray) -> np.ndarray | None:
-        """Trees × classes. Splits know of costs through altered priors: each times the cost of mistaking its class."""
+        """Trees × classes. Costs reach the splits as altered priors: each prior times the cost of missing its class."""
         if self.priors is None and np.ptp(self.costs.sum(axis=1)) == 0:
             return None
         altered = np.array([_among(self.class_costs(own).priors * self.costs.sum(axis=1), own) for own in totals])
@@ -95,7 +95,7 @@ class CostModel:
         priors = self.class_costs(training).priors * (self.costs.sum(axis=1) if self.criterion == "probability" else 1)
         return _among(priors if priors @ held_out > 0 else held_out, held_out)
 
-    def price(self, grown: Grown) -> NodeCosts:
+    def node_costs(self, grown: Grown) -> NodeCosts:
         totals = grown.totals
         assert totals is not None
         impurity = grown.risk / totals[0].sum()

@@ -47,13 +47,13 @@ class Parts:
     weights: np.ndarray
     """Parts × classes."""
     squares: np.ndarray
-    """Of the weights, in units of `unit`."""
+    """The sums of the squared weights, in units of `unit`."""
     unit: float
     """The mean weight."""
-    has_gaps: np.ndarray
+    has_missing: np.ndarray
     """For each part, whether any value is missing."""
     is_complete: np.ndarray
-    """For each predictor, whether none is."""
+    """For each predictor, whether it has no missing value."""
 
     @classmethod
     def count(cls, spark: SparkSession, blocks: Blocks, cases: Cases) -> Parts:
@@ -62,12 +62,14 @@ class Parts:
         # These sums reach the splits, so the order in which they are added follows the table and not the cluster.
         runs = even_ranges(len(blocks), min(blocks.cells // SUMMED_CELLS + 1, _MOST_TASKS))
         counted = fan_out(spark, partial(_count, blocks, folds, unit), runs, STEPS_PER_CELL * blocks.cells)
-        (weights, squares), part_gaps, predictor_gaps = (np.sum(own, axis=0) for own in zip(*counted, strict=True))
+        (weights, squares), part_missing, predictor_missing = (
+            np.sum(own, axis=0) for own in zip(*counted, strict=True)
+        )
         if folds and np.count_nonzero(weights[1:].any(axis=1)) < 2:
             raise UserError("The training rows all lie in one fold. Use a smaller test set, or other folds.")
         if not weights[1:].any() or (blocks.holdout.test_fraction and not weights[0].any()):
             raise UserError("The drawn test set holds all of the rows or none. Change --test-fraction.")
-        return cls(weights, squares, unit, part_gaps > 0, predictor_gaps == 0)
+        return cls(weights, squares, unit, part_missing > 0, predictor_missing == 0)
 
     @property
     def folds(self) -> int:
@@ -80,27 +82,34 @@ class Parts:
     @property
     def judged(self) -> list[int]:
         """The trees whose held-out rows choose the size. Each is also the number of the part that it lacks."""
-        return list(range(1, self.folds + 1)) or [0] * self.has_test
+        if self.folds:
+            return list(range(1, self.folds + 1))
+        return [0] if self.has_test else []
 
     def training(self) -> np.ndarray:
         """Trees × classes."""
         parts = self.weights[1:]
         return np.array([parts.sum(axis=0), *(np.delete(parts, fold, 0).sum(axis=0) for fold in range(self.folds))])
 
-    def meets_new_gaps(self) -> bool:
+    def has_missing_only_in_holdout(self) -> bool:
         """Whether held-out rows have missing values where a tree's own rows have none."""
-        gaps = self.has_gaps[1:].sum()
-        return any(self.has_gaps[tree] and gaps == (tree > 0) for tree in self.judged)
+        in_training = self.has_missing[1:].sum()
+        # A fold is itself one of the training parts, and the test set is not.
+        return any(self.has_missing[tree] and in_training == (1 if tree else 0) for tree in self.judged)
 
 
 def _count(blocks: Blocks, folds: int, unit: float, numbers: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     width = max(len(blocks.classes), 1)
-    sums, part_gaps, gaps = np.zeros((2, (folds + 2) * width)), np.zeros(folds + 2), np.zeros(len(blocks.predictors))
+    sums, part_missing, missing = (
+        np.zeros((2, (folds + 2) * width)),
+        np.zeros(folds + 2),
+        np.zeros(len(blocks.predictors)),
+    )
     for number in numbers:
         rows, is_missing = blocks.rows([number]), blocks.codes([number]) == MISSING
         part = np.where(rows.is_test, 0, np.where(rows.fold < 0, folds, rows.fold).astype(np.intp) + 1)
         cells = part * width + (rows.response.astype(np.intp) if blocks.classes else 0)
         sums += [np.bincount(cells, terms, sums.shape[1]) for terms in (rows.weight, (rows.weight / unit) ** 2)]
-        part_gaps[part[is_missing.any(axis=0)]] = 1
-        gaps += is_missing.any(axis=1)
-    return sums.reshape(2, folds + 2, width), part_gaps, gaps
+        part_missing[part[is_missing.any(axis=0)]] = 1
+        missing += is_missing.any(axis=1)
+    return sums.reshape(2, folds + 2, width), part_missing, missing

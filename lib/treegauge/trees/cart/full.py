@@ -1,4 +1,4 @@
-"""Trees as they were grown, which wait in the work folder to be walked at any size."""
+"""Unpruned trees, stored in the work folder so that rows can walk any of their prunings."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -75,8 +75,8 @@ def _on_codes(grown: Grown, node_costs: NodeCosts, bins: StoredBins) -> Tree:
     return tree
 
 
-class Full(NamedTuple):
-    """A fold's tree meets only training rows, and so walks their codes. The main tree walks the test rows' values."""
+class FullTree(NamedTuple):
+    """A fold's tree splits on codes, since it sees only training rows. The main tree splits on values."""
 
     tree: Tree
     prunings: Prunings
@@ -85,8 +85,8 @@ class Full(NamedTuple):
     edges: list[np.ndarray]
 
     @classmethod
-    def of(cls, grown: Grown, cost_model: CostModel, bins: StoredBins, is_of_fold: bool) -> Full:
-        node_costs = cost_model.price(grown)
+    def of(cls, grown: Grown, cost_model: CostModel, bins: StoredBins, is_of_fold: bool) -> FullTree:
+        node_costs = cost_model.node_costs(grown)
         tree, edges = (
             (_on_codes(grown, node_costs, bins), [np.empty(0)]) if is_of_fold else on_values(grown, node_costs, bins)
         )
@@ -97,7 +97,7 @@ class Full(NamedTuple):
         return write_arrays(folder, [*self.tree, *self.prunings, self.labels, self.losses, *edges])
 
     @classmethod
-    def read(cls, folder: Place, name: str) -> Full:
+    def read(cls, folder: Place, name: str) -> FullTree:
         arrays = read_arrays(folder, name)
         tree = Tree(*(next(arrays) for _ in Tree._fields))
         prunings = Prunings(*(next(arrays) for _ in Prunings._fields))
@@ -105,7 +105,7 @@ class Full(NamedTuple):
         return cls(tree, prunings, labels, losses, np.split(edges, ends[:-1]))
 
     def matching(self, complexity: np.ndarray, leaves: np.ndarray) -> np.ndarray:
-        """The step of its own sequence for each complexity, or a later one where that has more than so many leaves."""
+        """Its pruning step for each complexity, or a later step if that tree would have more than `leaves` leaves."""
         own = self.prunings
         return np.maximum(
             np.searchsorted(own.complexity, complexity, "right") - 1, np.searchsorted(-own.leaves, -leaves)

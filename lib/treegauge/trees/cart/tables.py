@@ -27,7 +27,7 @@ _MOST_SQL_LEAVES = 10_000
 
 
 def node_rules(model: Ensemble, columns: Columns, is_plain: np.ndarray, progress: Progress) -> list[str | None]:
-    """By node. `is_plain` marks the predictors whose splits place every row of this table."""
+    """Each node's SQL rule. `is_plain` marks the predictors with no missing or unseen value in this table."""
     held, size = [columns.type(predictor.name) for predictor in model.predictors], len(next(model.trees()).left)
 
     def written(always_places: np.ndarray, longest: float, room: int) -> list[str | None]:
@@ -52,7 +52,7 @@ def node_rules(model: Ensemble, columns: Columns, is_plain: np.ndarray, progress
 
 
 def sql_files(model: Ensemble, columns: Columns, leaves: int, progress: Progress) -> dict[str, Callable[[], str]]:
-    """By file name, what writes the tree as one expression."""
+    """For each dialect's file name, a function that returns the tree as one SQL expression."""
     if leaves > _MOST_SQL_LEAVES:
         progress.note(f"A tree of over {_MOST_SQL_LEAVES:,} leaves gets no SQL files. Use --save-model and score.")
         return {}

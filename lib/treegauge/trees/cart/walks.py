@@ -19,7 +19,7 @@ from treegauge.spark.tasks import STEPS_PER_CELL, even_ranges, fan_out, task_cou
 from treegauge.trees.cart.candidates import Candidates, Validated
 from treegauge.trees.cart.costs import CostModel
 from treegauge.trees.cart.folds import Parts, held_out_of
-from treegauge.trees.cart.full import Full
+from treegauge.trees.cart.full import FullTree
 
 
 class Predicted(NamedTuple):
@@ -86,12 +86,12 @@ class Walks:
                 done.fold_names.append(store(outputs, ("kfold", "test"), predicted=labels))
         return done
 
-    def _held_out(self, numbers: range, rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray, Full]]:
+    def _held_out(self, numbers: range, rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray, FullTree]]:
         """For each tree: the places of its held-out rows, what it walks of them, and the tree."""
         matrix = self.blocks.codes(numbers) if self.parts.folds else self.blocks.values(numbers)
         for tree in self.parts.judged:
             if len(own := held_out_of(tree, rows)):
-                yield own, matrix.take(own, 1), Full.read(self.blocks.folder, str(self.trees[tree]))
+                yield own, matrix.take(own, 1), FullTree.read(self.blocks.folder, str(self.trees[tree]))
 
     def _pieces(self, numbers: range) -> Iterator[tuple[range, Rows]]:
         """Every tree is read again for each piece, so pieces are as large as memory allows."""

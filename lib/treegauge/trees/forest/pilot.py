@@ -66,7 +66,7 @@ class Pilot:
 
     @property
     def _outputs(self) -> int:
-        """One share tells all of two classes."""
+        """Two classes need only one probability."""
         return self.plan.rules.classes if self.plan.rules.classes > 2 else 1
 
     def _judge(self, names: list[str], sizes: np.ndarray, factors: np.ndarray, run: Run) -> np.ndarray:
@@ -75,7 +75,7 @@ class Pilot:
         rows, codes = read_runs(blocks, [run], factors, lambda rows: ~rows.is_test, blocks.codes)
         sums, squares = np.zeros((run.rows, len(sizes), outputs)), np.zeros((run.rows, len(sizes)))
         met = np.zeros(run.rows)
-        # Errors about an origin near the responses lose no digits, and in their unit no square overflows.
+        # Centre and scale the responses, so that the errors keep their precision and their squares cannot overflow.
         origin, unit = 0.0, 1.0
         if not blocks.classes:
             some = blocks.rows([0]).response
@@ -88,7 +88,7 @@ class Pilot:
             add_stopped(out, leaves, parent, grown.tally, value, tree.mixtures, sizes, sums, squares, scratch)
             met[out] += 1
 
-        # It takes two trees to tell how much they differ.
+        # A variance needs two trees, so a row that is out of fewer bags gets no weight.
         trees, weight = np.maximum(met, 2)[:, None], rows.weight * (met > 1)
         sums /= trees[..., None]
         variance = (squares - trees * np.einsum("ijk,ijk->ij", sums, sums)) / (trees - 1)
@@ -96,7 +96,7 @@ class Pilot:
             sums[np.arange(run.rows), :, rows.response.astype(np.intp)] -= 1
         else:
             sums -= ((rows.response - origin) / unit)[:, None, None]
-        # A mean of few trees errs more than the forest's will, which would favour large nodes.
+        # The pilot's mean has more variance than the whole forest's. Left in, the excess would favour large nodes.
         errors = np.einsum("ijk,ijk->ij", sums, sums) - variance * (1 / trees - 1 / self.forest_trees)
         return (weight[:, None] * (np.sqrt(errors.clip(0)) if self.is_absolute else errors)).sum(axis=0)
 

@@ -22,9 +22,9 @@ lazy from treegauge.settings.jobs import ForestSettings
 
 DEFAULT_BAG_LIMIT = 2_000_000
 _MOST_DRAWS_PER_ROW = 10
-# Many levels must show two standard errors of effect. Trees average out what passes by chance.
+# The chi-squared that a split on many levels must pass. It is lenient, since the trees average out noise.
 _HURDLE = 4.0
-# A clean regression gains from more predictors per split. Up to this many values, they cost only a few seconds.
+# A regression with little noise gains from more predictors per split. Up to this many values, that is cheap.
 _SMALL_REGRESSION = 1_000_000
 
 
