@@ -20,7 +20,7 @@ from treegauge.models.manifest import FILE, Damaged, Manifest, Stamp, require
 from treegauge.models.model import Model
 from treegauge.models.scratch_trees import ScratchTrees
 from treegauge.models.tree_files import Shape, read_trees, write_trees
-from treegauge.spark.sharing import tries
+from treegauge.spark.sharing import task_output_folder
 from treegauge.spark.storage import Place, for_each
 from treegauge.spark.tasks import fan_out, gathered
 
@@ -45,7 +45,7 @@ def save_model(spark: SparkSession, model: Model, folder: Place) -> None:
     if all(isinstance(part, InMemory) for part in model.parts):
         files = _take(folder, [_write_part(folder, outputs, item) for item in items])
     else:
-        with tries(spark, folder) as tried:
+        with task_output_folder(spark, folder) as tried:
             files = _take(folder, fan_out(spark, partial(_write_part, tried, outputs), items))
 
     cuts = ([np.full(len(edges), place), np.arange(len(edges)), edges] for place, edges in enumerate(model.edges))

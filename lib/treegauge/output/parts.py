@@ -12,7 +12,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from treegauge.output.schemas import NUMBER, SCHEMAS, TEXT
 from treegauge.spark.session import tuned_scan
-from treegauge.spark.sharing import tries
+from treegauge.spark.sharing import task_output_folder
 from treegauge.spark.storage import Place, for_each
 from treegauge.spark.tasks import PythonStep, as_frame, each_partition, gathered
 
@@ -46,7 +46,7 @@ def write_frame(
     names = frame.columns
     width = source.width if isinstance(source, PythonStep) else len(names)
     folder.make_folder()
-    with tries(frame.sparkSession, folder) as tried, tuned_scan(frame.sparkSession, width):
+    with task_output_folder(frame.sparkSession, folder) as tried, tuned_scan(frame.sparkSession, width):
 
         def write(batches: Iterator[pa.RecordBatch]) -> list[str]:
             row_groups = gathered(batches, size=_ROW_GROUP_BYTES)

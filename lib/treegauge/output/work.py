@@ -13,7 +13,7 @@ from treegauge.errors import UserError
 from treegauge.output.attempts import IN_USE, clear_attempts, digest, new_attempt
 from treegauge.output.destination import Destination
 from treegauge.spark.session import shares_our_disk
-from treegauge.spark.sharing import for_tasks
+from treegauge.spark.sharing import folder_for_tasks
 from treegauge.spark.storage import WORK, Place, locate
 
 _REMEDY = "Give --work-dir a URI or a mounted path that they and this machine can all write to."
@@ -41,7 +41,7 @@ class WorkFolder:
     def open(self, spark: SparkSession) -> Place:
         if self._inner is None:
             atexit.register(self.remove)
-            self._inner = for_tasks(spark, self._make(self._parent(spark)), _REMEDY)
+            self._inner = folder_for_tasks(spark, self._make(self._parent(spark)), _REMEDY)
         return self._inner
 
     def finish(self) -> None:

@@ -30,7 +30,7 @@ from treegauge.settings.config import with_config
 from treegauge.settings.jobs import JOBS, GainSettings
 from treegauge.settings.shared import Analysis
 from treegauge.spark.session import cancel_jobs, is_local, own_jobs, shares_our_disk
-from treegauge.spark.sharing import tries
+from treegauge.spark.sharing import task_output_folder
 from treegauge.spark.startup import open_session
 from treegauge.spark.tasks import start_workers
 lazy from treegauge.render.charts import chart
@@ -146,7 +146,7 @@ def _check_executors_can_write(name: str, job: Job, settings: Any, destination: 
     if name in ("tree", "forest", "importance"):
         job.work()
     if destination and (getattr(settings, "save_predictions", False) or (name == "forest" and settings.save_model)):
-        with destination.trial() as stage, tries(job.spark, stage):
+        with destination.trial() as stage, task_output_folder(job.spark, stage):
             pass
 
 

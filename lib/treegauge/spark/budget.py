@@ -1,8 +1,8 @@
-"""How much a task takes. No size that reaches a result may follow the cluster."""
+"""How much a task takes. A size that affects results is fixed, and never depends on the cluster."""
 
 from dataclasses import dataclass
 
-# These sizes reach the results, so they are fixed.
+# These sizes affect the results.
 BLOCK_ROWS, BLOCK_CELLS = 32_768, 4_000_000
 """Of a staged block, which is also the sample that copies, keys and leaks are judged on."""
 BINNING_ROWS = 262_144
@@ -12,7 +12,7 @@ PILOT_ROWS = 65_536
 CORRELATION_ROWS, CORRELATION_CELLS = 20_000, 20_000_000
 DEPENDENCE_ROWS = 1_000
 SUMMED_CELLS = 16_000_000
-"""What one task adds up where the sum reaches a split or a choice, so that its terms have one order."""
+"""The values per task in a sum that decides a split or a setting. It is fixed, so the rounding is too."""
 
 DEFAULT_TASK_MEMORY = 2 << 30
 

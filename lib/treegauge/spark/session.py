@@ -19,15 +19,15 @@ OWN_WORKERS = "TREEGAUGE_OWN_WORKERS"
 """A variable that is set in the Python workers of a session that exists for treegauge's sake."""
 
 # For a cluster that may grow without limit: as many tasks as Spark gives a shuffle.
-_UNBOUNDED_CORES, _MOST_AWAITED_CORES = 200, 2_000
+_UNBOUNDED_CORES, _MOST_DYNAMIC_CORES = 200, 2_000
 
-# The tags of the Python calls that are at work. A new call waits for a tuned scan to end.
+# The job tags of the Python calls in progress. The lock makes a new call wait until a `tuned_scan` ends.
 _calls: set[str] = set()
 _TUNING = RLock()
 
 
 def is_own_worker() -> bool:
-    """Whether this process is such a worker. Any other is shared with the user's own tasks, and is left as it is."""
+    """Whether this is a worker of treegauge's own session. Any other also runs the user's tasks, and is not tuned."""
     return os.environ.get(OWN_WORKERS) == "1"
 
 
@@ -84,21 +84,21 @@ def is_local_master(master: str) -> bool:
 
 
 def cores(spark: SparkSession) -> int:
-    """How many tasks can run at once. It sizes tasks and never reaches a result."""
+    """How many tasks can run at once. It sizes tasks, and never affects a result."""
     context = _context(spark)
     if context is None:
         return 16
-    return max(int(context.defaultParallelism), 0 if is_local(spark) else _awaited_cores(context.getConf().get))
+    return max(int(context.defaultParallelism), 0 if is_local(spark) else _dynamic_cores(context.getConf().get))
 
 
-def _awaited_cores(setting: Callable[..., Any]) -> int:
-    """Under dynamic allocation a cluster is small while idle, and grows only for tasks that wait."""
+def _dynamic_cores(setting: Callable[..., Any]) -> int:
+    """The most cores under dynamic allocation, or 0. An idle cluster is small, and grows only if tasks queue."""
     if setting("spark.dynamicAllocation.enabled", "").lower() != "true" or setting("spark.default.parallelism"):
         return 0
     if (executors := setting("spark.dynamicAllocation.maxExecutors")) is None:
         return _UNBOUNDED_CORES
     each = max(int(float(setting("spark.executor.cores", "1")) / float(setting("spark.task.cpus", "1"))), 1)
-    return min(int(executors) * each, _MOST_AWAITED_CORES)
+    return min(int(executors) * each, _MOST_DYNAMIC_CORES)
 
 
 @contextmanager

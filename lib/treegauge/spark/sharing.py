@@ -1,4 +1,4 @@
-"""Folders that tasks write in, open to the executors and no wider."""
+"""Folders that tasks write in, with the narrowest permissions that let the executors in."""
 
 import secrets
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ TRIES = "_tries~"
 _MODES = ((0o700, 0o700), (0o710, 0o2770), (0o711, 0o777))
 
 
-def for_tasks(spark: SparkSession, folder: Place, remedy: str) -> Place:
+def folder_for_tasks(spark: SparkSession, folder: Place, remedy: str) -> Place:
     """A folder that executors can write in, within a new one of ours that is closed to others."""
     inner = folder / secrets.token_hex(16)
     for outer_mode, inner_mode in _MODES if folder.is_local else _MODES[:1]:
@@ -47,13 +47,15 @@ def _fault(folder: Place) -> str | None:
 
 
 @contextmanager
-def tries(spark: SparkSession, folder: Place) -> Iterator[Place]:
+def task_output_folder(spark: SparkSession, folder: Place) -> Iterator[Place]:
     """Where tasks write, under fresh names. The caller moves out what they report, and the rest is never published.
 
     A speculative copy of a task, or a try that Spark gave up on, may write long after its job has ended.
     """
     try:
-        yield for_tasks(spark, folder / TRIES, "Give an --output on storage that they and this machine can write to.")
+        yield folder_for_tasks(
+            spark, folder / TRIES, "Give an --output on storage that they and this machine can write to."
+        )
     finally:
         with suppress(OSError):
             (folder / TRIES).delete()

@@ -58,7 +58,7 @@ def _grouped(sent: DataFrame, stage: MapStage) -> GroupedData:
 
 
 def _apply(groups: GroupedData, work: Callable[[int, Iterator[pa.Table]], Any], schema: str) -> DataFrame:
-    # Spark tells from these annotations that it may hand a group over batch by batch.
+    # Keep the Iterator annotations: from them Spark knows to stream a group batch by batch.
     def run(key: tuple[pa.Scalar, ...], received: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         batches = (batch.as_buffer() for some in received for batch in some["batch"])
         yield from work(key[0].as_py(), (pa.ipc.open_stream(batch).read_all() for batch in batches))

@@ -71,7 +71,7 @@ class Place:
         return bool(self.info().type == fs.FileType.Directory)
 
     def is_writable_folder(self) -> bool:
-        """A remote store tells only by a try."""
+        """A remote folder is assumed writable, since only a write could tell."""
         return self.is_folder() and (not self.is_local or os.access(self.path, os.W_OK))
 
     def children(self) -> list[Place]:

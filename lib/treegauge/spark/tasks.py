@@ -20,7 +20,7 @@ from treegauge.spark.session import cores, is_local, is_own_worker
 ANSWERS = "answer binary"
 # About a second's work. A step is a tenth of a microsecond, such as one row's walk down one tree.
 LIGHT_STEPS = 10_000_000
-# To read one value of a table and do something simple with it.
+# The steps to read one value of a table and do something simple with it.
 STEPS_PER_CELL = 4
 # Up to here one task can hold all the rows, and is quicker than a shuffle.
 ONE_TASK_STEPS = 32_000_000
@@ -58,7 +58,7 @@ def _freeze_objects(modules_loaded: int) -> None:
 
 
 def end_task() -> None:
-    """Spark collects a worker's garbage after each task, and would spend 70 ms on the objects of Numba and pandas."""
+    """Freeze the libraries' objects, or Spark's garbage collection after each task would spend 70 ms on them."""
     if is_own_worker():
         _freeze_objects(len(sys.modules))
 
@@ -103,7 +103,7 @@ def collect_answers(frame: DataFrame) -> list[Any]:
 
 
 def is_light(spark: SparkSession, steps: float) -> bool:
-    """Whether the driver had better do this work itself, since local Spark takes longer to start a Python worker."""
+    """Whether the driver should do this work itself, because starting a local Python worker would take longer."""
     return steps <= LIGHT_STEPS and is_local(spark)
 
 
@@ -114,7 +114,7 @@ def fits_one_task(steps: float) -> bool:
 def fan_out[Item, Answer](
     spark: SparkSession, work: Callable[[Item], Answer], items: Sequence[Item], steps: float = math.inf
 ) -> list[Answer]:
-    """One task for each item, unless their `steps` in all are light. The answers are in the items' order."""
+    """`work` on each item, in order: one task each, or on the driver if the total `steps` are light."""
 
     def run(batches: Iterator[pa.RecordBatch]) -> list[tuple[int, Answer]]:
         return [(number, work(items[number])) for batch in batches for number in batch["id"].to_pylist()]
@@ -149,7 +149,7 @@ def start_workers(spark: SparkSession, load: Callable[[], object]) -> None:
     Thread(target=start, daemon=True).start()
 
 
-def give_back_memory() -> None:
+def release_memory() -> None:
     """Call before work that needs much memory. Arrow and malloc each keep hundreds of megabytes that were freed."""
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()

@@ -13,7 +13,7 @@ from treegauge.kernels.draws import salt
 from treegauge.kernels.flat import Tree
 from treegauge.kernels.growth.grower import Grown
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import give_back_memory
+from treegauge.spark.tasks import release_memory
 from treegauge.trees.grafts import write_grown
 from treegauge.trees.plan import Plan
 
@@ -84,7 +84,7 @@ class Round:
     def _grow(self, branch: Branch, batches: list[pa.Buffer]) -> Grown | str:
         response, weight, codes, repeats = _unpacked(batches, len(self.plan.coded.bins))
         batches.clear()
-        give_back_memory()
+        release_memory()
         rules = self.plan.rules._replace(max_depth=self.plan.rules.max_depth - branch.depth)
         is_sampled = branch.rows.sum() > self.plan.task_rows
         if is_sampled:

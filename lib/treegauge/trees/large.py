@@ -19,7 +19,7 @@ from treegauge.spark.budget import Budget
 from treegauge.spark.session import cores
 from treegauge.spark.shuffle import MapStage, shuffle
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import even_ranges, fan_out, give_back_memory
+from treegauge.spark.tasks import even_ranges, fan_out, release_memory
 from treegauge.trees.branches import Branch, Round
 from treegauge.trees.grafts import graft, read_grown, recompute_inner_nodes, single_leaf, vote_and_risk
 from treegauge.trees.plan import Plan
@@ -133,7 +133,7 @@ def _assemble[Answer](
     plan: Plan, folder: Place, finish: Callable[[Iterator[tuple[int, Grown]]], Answer], item: tuple[int, _Top]
 ) -> Answer:
     tree, top = item
-    give_back_memory()
+    release_memory()
     whole, _ = graft(
         top.grown,
         {leaf: read_grown(folder, own) if isinstance(own, str) else own for leaf, own in top.finished.items()},

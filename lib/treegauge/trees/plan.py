@@ -14,7 +14,7 @@ from treegauge.kernels.growth.state import Rules, Table
 from treegauge.kernels.shape import sum_upward
 from treegauge.kernels.shares import packed_shares, spread_shares
 from treegauge.models.ensemble import Ensemble, InMemory
-from treegauge.spark.tasks import give_back_memory
+from treegauge.spark.tasks import release_memory
 
 _WALKED_CELLS = 16_000_000
 
@@ -55,11 +55,11 @@ class Plan:
         # Each CART tree has its own class factors, so it loads the rows itself, and frees them before it is pruned.
         for tree in trees:
             (grown,) = self._grow_alike([tree], guide)
-            give_back_memory()
+            release_memory()
             yield grown
 
     def _grow_alike(self, trees: Sequence[int], guide: np.ndarray | None) -> Iterator[tuple[int, Grown]]:
-        give_back_memory()
+        release_memory()
         blocks, count = self.coded.blocks, int(self.coded.counts.sum())
         rows, codes = blocks.select(range(len(blocks)), lambda _, rows: ~rows.is_test, count, blocks.codes)
         grower = self.grower(trees[0], rows.response, rows.weight, codes)
