@@ -83,14 +83,13 @@ class Cases:
     @property
     def rows_awaiting(self) -> int:
         """Those that are used though they have no response yet."""
-        return sum(self.unlabelled[side, None, None] for side in (False, True)) * self._screening.keeps_unlabelled
+        if not self._screening.keeps_unlabelled:
+            return 0
+        return sum(self.unlabelled[side, None, None] for side in (False, True))
 
     @property
     def has_test(self) -> bool:
         return any(is_test for is_test, _ in self.counts)
-
-    def rows(self, *, is_test: bool) -> int:
-        return sum(count.rows for (side, _), count in self.counts.items() if side == is_test)
 
     def __enter__(self) -> Self:
         return self
@@ -140,7 +139,8 @@ def select_cases(
         held.enter_context(_unchanged(columns.source))
         if work is not None and not _is_steady(columns, settings) and (folder := work()) is not None:
             names = screening.rows.columns
-            snapshot = Snapshot.of(screening.rows, len(names) + len(columns.names) * bool(carried), folder)
+            width = len(names) + len(columns.names) if carried else len(names)
+            snapshot = Snapshot.of(screening.rows, width, folder)
             held.callback(_remove, snapshot.folder)
             rows = snapshot.frame(names)
             checked = snapshot.frame([name for name in names if name not in carried]) if carried else rows
@@ -164,7 +164,7 @@ def _is_steady(columns: Columns, settings: Analysis) -> bool:
 
 @contextmanager
 def _unchanged(source: Source) -> Iterator[None]:
-    """A change also explains any failure to read the files."""
+    """Refuse input files that changed during the block. That error replaces any other, which it likely caused."""
     try:
         yield
     finally:
@@ -173,7 +173,7 @@ def _unchanged(source: Source) -> Iterator[None]:
 
 
 def _remove(folder: Place) -> None:
-    # What a stopped task still adds goes with the work folder.
+    # A cancelled task may still be writing here. What is left is deleted with the work folder.
     with suppress(OSError):
         folder.delete()
 

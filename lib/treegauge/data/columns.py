@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import BooleanType, DataType, DoubleType
 
 from treegauge.data.formats.files import first_line
-from treegauge.data.sql import Clock, Kind, clock_of, key_sql, kind_of, label_sql, number_sql, sql_name
+from treegauge.data.sql import Clock, Kind, clock_of, kind_of, label_sql, number_sql, sql_name
 from treegauge.errors import UserError, suggestion
 lazy from treegauge.data.sources import Source
 
@@ -91,7 +91,7 @@ class Columns:
         return number_sql(self.raw(name), self._types[name])
 
     def predictor_number(self, name: str) -> str:
-        """`number`, but for NaN and -0.0, which NumPy deals with at less cost than Spark."""
+        """Like `number`, but NaN and -0.0 are left in, since NumPy handles them more cheaply than Spark."""
         held, raw = self._types[name], self.raw(name)
         return (
             raw
@@ -104,10 +104,6 @@ class Columns:
     def label(self, name: str) -> str:
         """A string, null where missing."""
         return label_sql(self.raw(name), self._types[name])
-
-    def key(self, name: str) -> str:
-        """Tells values apart as their labels do, at less cost."""
-        return key_sql(self.raw(name), self._types[name])
 
     def numeric(self, name: str, option: str) -> str:
         """`number`, for an option that names a column of numbers."""
@@ -143,7 +139,7 @@ class Columns:
 
     @contextmanager
     def running_users_sql(self) -> Iterator[None]:
-        """Round the first Spark job on `frame`: a value that the user's SQL cannot take is the user's to mend."""
+        """Wraps the first Spark job on `frame`, to raise a UserError if the user's SQL fails on some value."""
         try:
             yield
         except Exception as error:

@@ -56,7 +56,7 @@ def likeliest(outputs: np.ndarray) -> np.ndarray:
 def stored_predictions(
     spark: SparkSession, blocks: Blocks, names: Sequence[str], *, with_nodes: bool = False, with_kept: bool = False
 ) -> DataFrame:
-    """As `measures.accuracy.judge` takes them, with `is_test` too."""
+    """As `metrics.accuracy.judge` takes them, with `is_test` too."""
     columns = {
         "validation": StringType(),
         "is_test": BooleanType(),
@@ -84,7 +84,7 @@ def answer_names(classes: Sequence[str] | None, with_nodes: bool) -> list[str]:
 
 
 def free_name(name: str, taken: Iterable[str]) -> str:
-    """The name of an input column beside the answers."""
+    """An input column's name in the output, prefixed if a prediction column has that name."""
     return f"input_{name}" if name.lower() in map(str.lower, taken) else name
 
 

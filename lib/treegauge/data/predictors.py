@@ -41,7 +41,7 @@ def carried_values(table: pa.Table, predictors: Mapping[int, Predictor], from_te
     for row, (place, predictor) in zip(values, predictors.items(), strict=True):
         if predictor.kind == "level":
             row[:] = places_of(table[f"x_{place}"], predictor.levels, from_text)
-    # In pieces that the processor's cache holds while they are turned round.
+    # In pieces that the processor's cache holds while they are transposed.
     for piece in table.select(["x"]).to_batches(32_768 // len(numeric) + 64) if len(numeric) else ():
         numbers = piece["x"].flatten().to_numpy(zero_copy_only=False).reshape(-1, len(numeric))
         # Adding 0 makes -0.0 and 0.0 one value.
@@ -50,7 +50,7 @@ def carried_values(table: pa.Table, predictors: Mapping[int, Predictor], from_te
     return values
 
 
-def with_gaps(table: pa.Table, predictors: Sequence[Predictor]) -> list[int]:
+def with_missing(table: pa.Table, predictors: Sequence[Predictor]) -> list[int]:
     """The places of the carried predictors that are missing in some row."""
     places = [at for at, one in enumerate(predictors) if one.kind == "level" and table[f"x_{at}"].null_count]
     if len(numeric := np.flatnonzero([predictor.kind != "level" for predictor in predictors])):

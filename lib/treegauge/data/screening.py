@@ -38,7 +38,9 @@ class Screening:
     """Whether a row that lacks only its response is of use. That flaw then comes last."""
 
     def usable_sql(self, *, unlabelled: bool) -> str:
-        return " AND ".join(f"NOT ({flaw.sql})" for flaw in self.flaws[unlabelled:] if flaw.remedy is None)
+        # The first flaw is the missing response.
+        flaws = self.flaws[1:] if unlabelled else self.flaws
+        return " AND ".join(f"NOT ({flaw.sql})" for flaw in flaws if flaw.remedy is None)
 
     def states(self) -> DataFrame:
         numbered = sorted(

@@ -1,4 +1,4 @@
-"""One scan's rows, kept in the work folder, for a source that may change or is dear to scan again."""
+"""One scan's rows, kept in the work folder, for a source that may change or is costly to scan again."""
 
 import uuid
 from collections.abc import Iterator, Sequence

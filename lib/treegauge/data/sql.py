@@ -82,7 +82,7 @@ def label_sql(value: str, held: types.DataType) -> str:
 
 
 def key_sql(value: str, held: types.DataType) -> str:
-    """The label, or where that is dear to make, the value itself, to which Arrow can cast the label."""
+    """The label, or the value itself where formatting is costly and Arrow can cast the label back to the value."""
     if isinstance(held, types.IntegralType | types.BooleanType | types.DateType):
         return value
     return number_sql(value, held) if isinstance(held, types.DoubleType) else label_sql(value, held)

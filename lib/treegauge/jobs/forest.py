@@ -36,7 +36,7 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
 
     # Encode.
     with progress.stage("Encoding the predictors"):
-        coded, bins = encode_blocks(spark, budget, blocks.drawing(settings.test_fraction), settings.max_bins)
+        coded, bins = encode_blocks(spark, budget, blocks.with_drawn(settings.test_fraction), settings.max_bins)
     blocks, classes = coded.blocks, cases.classes or None
 
     # Grow.

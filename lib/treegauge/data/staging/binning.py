@@ -34,7 +34,7 @@ class Bins(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredBins:
-    """In the work folder, since those of a wide table can be as large as the table."""
+    """Every predictor's bins. They are kept in files, since a wide table's can be as large as the table."""
 
     folder: Place
     files: list[tuple[range, str]]
@@ -93,7 +93,7 @@ def _encode(
     found: list[_Found] = spread(lambda run: _store(blocks, run, _sampled_bins(blocks, run, max_bins)), runs)
     bins = StoredBins(blocks.folder, [own[:2] for own in found])
 
-    # Whether a predictor has few enough values to be split exactly is a fact about all its rows.
+    # The sample may have missed values, so a predictor that seems to need no binning is checked on all rows.
     unsure = [place for place, own in enumerate(found) if own.has_exact and count > BINNING_ROWS]
     if unsure:
         unseen = spread(lambda part: {at: _unseen(blocks, bins, at, part, max_bins) for at in unsure}, parts)
@@ -130,7 +130,7 @@ def _sampled_bins(blocks: Blocks, predictors: range, max_bins: int) -> list[Bins
 
 
 def _unseen(blocks: Blocks, bins: StoredBins, file: int, numbers: range, max_bins: int) -> str | None:
-    """A file of the values that the sample lacked, up to one too many for each predictor, if there are any."""
+    """A file of the values that the sample lacked, at most `max_bins` + 1 for each predictor, or None."""
     predictors, name = bins.files[file]
     values, is_training = blocks.values(numbers, predictors), ~blocks.rows(numbers).is_test
     unseen = [
@@ -156,7 +156,7 @@ def _with_unseen(bins: StoredBins, file: int, names: list[str], max_bins: int) -
 
 
 def _quantile_edges(distinct: np.ndarray, counts: np.ndarray, bins: int) -> np.ndarray:
-    # A value that fills many bins needs only one, which leaves the others to the rest.
+    # A very common value needs only one bin, so its count is capped to leave more bins for the rest.
     share = np.cumsum(np.minimum(counts, max(counts.sum() // bins, 1)))
     lasts = np.unique(np.searchsorted(share, share[-1] * np.arange(1, bins) / bins).clip(max=len(distinct) - 2))
     return np.append(midway(distinct[lasts], distinct[lasts + 1]), np.inf)

@@ -44,7 +44,7 @@ class Block(NamedTuple):
     codes: str | None = None
     """The file of its codes, once it is encoded."""
     bag_keys: str | None = None
-    """If it has rows that are copies of others: the file of the bag keys that tie them."""
+    """If it has rows that are copies of others: the file of the bag keys that they share."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ class Blocks:
     def cells(self) -> int:
         return self.row_count * len(self.predictors)
 
-    def drawing(self, test_fraction: float | None = None, folds: int | None = None) -> Blocks:
+    def with_drawn(self, test_fraction: float | None = None, folds: int | None = None) -> Blocks:
         """The same rows, with a test set, folds of the training rows or both drawn among them."""
-        return replace(self, holdout=self.holdout.drawing(test_fraction, folds))
+        return replace(self, holdout=self.holdout.with_drawn(test_fraction, folds))
 
     def rows(self, numbers: Iterable[int]) -> Rows:
         return Rows.joined(map(self._rows, numbers))

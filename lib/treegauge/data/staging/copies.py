@@ -1,6 +1,6 @@
-"""Finds the rows that are copies of one another, and gives them one bag key, so that none can vouch for another.
+"""Finds the rows that are copies of one another, and gives them one bag key, so that none is held out from its copy.
 
-Identical rows are copies if chance would hardly make them match, and if such matches next to never differ in response.
+Identical rows are copies if chance would hardly make them match, and if such matches almost never differ in response.
 """
 
 from collections.abc import Iterator
@@ -27,18 +27,18 @@ _TIMES_CHANCE = 10
 _TIMES_EXPECTED = 5
 # On a scale from chance (0) to always (1), they must agree this well in their response.
 _AGREEMENT = 0.7
-# A few could agree by luck. It takes this many more agreements than that, or a match that is all but impossible.
+# A few could agree by luck. So they need this many agreements beyond chance, or one match as improbable as this.
 _LEAST_SURPLUS, _IMPOSSIBLE = 3, 1e-6
 
 
 class _Found(NamedTuple):
-    """What one block tells. A set of identical rows counts in one block only."""
+    """One block's findings. A set of identical rows counts in one block only."""
 
     bag_keys: str | None
     rows: int
     sets: int
     crossing: int
-    """Rows in sets that the user's own split, folds or groups part."""
+    """Rows whose copies lie on another side of the user's own split, folds or groups."""
     agreement: np.ndarray
     """Classes × (unlikely matches, those with one response, those that would have one by chance)."""
     expected: float
@@ -185,7 +185,7 @@ class _Chance:
 
     @cached_property
     def expected(self) -> float:
-        """How many unlikely pairs the table would then have."""
+        """How many unlikely pairs the table would have, were the predictors independent."""
         matches = self.matches(self._values[:, :2_000])
         return float(np.mean(matches * (_TIMES_CHANCE * matches < 1)) * self._rows / 2)
 

@@ -7,7 +7,7 @@ import numpy as np
 from treegauge.errors import UserError
 from treegauge.kernels.draws import draws
 
-# More groups than this are even enough when each is drawn on its own.
+# Up to this many groups are ranked and dealt out. More come out balanced enough by independent draws.
 FEW_GROUPS = 1_000
 
 
@@ -21,7 +21,7 @@ class Holdout:
     test_fraction: float | None = None
     folds: int | None = None
 
-    def drawing(self, test_fraction: float | None, folds: int | None) -> Holdout:
+    def with_drawn(self, test_fraction: float | None, folds: int | None) -> Holdout:
         drawn = replace(self, test_fraction=test_fraction, folds=folds)
         units, word = (len(self.groups), "--together groups") if self.groups else (int(self.counts.sum()), "rows")
         tests = int(drawn._tests_before(np.array(units)))

@@ -52,7 +52,7 @@ class Keying:
             hashes = row_hashes(values, outcome).view(np.int64)
         return Chunk(table, values, outcome, [hashes, table["tie"].to_numpy(), table["last_tie"].to_numpy()])
 
-    def count_twins(self, number: int, _: object) -> pa.Table:
+    def count_identical(self, number: int, _: object) -> pa.Table:
         """A row for each set of interchangeable rows, so that a million copies of a row do not meet in one task."""
         identity = self.read(number).identity
         order = _ordered(identity)
@@ -70,10 +70,10 @@ class Keying:
             }
         )
 
-    def number_twins(self, _: int, twins: pa.Table) -> pa.Table:
-        """How many identical rows come before each set. Every chunk hears of its first row, so that it is called on."""
-        order = _ordered([twins[name].to_numpy() for name in ("hash", "tie", "last_tie", "chunk")])
-        hashes, chunk, place, rows = (twins[name].to_numpy()[order] for name in ("hash", "chunk", "place", "rows"))
+    def number_identical(self, _: int, sets: pa.Table) -> pa.Table:
+        """How many identical rows precede each set. Each chunk gets a row back, or the next stage would skip it."""
+        order = _ordered([sets[name].to_numpy() for name in ("hash", "tie", "last_tie", "chunk")])
+        hashes, chunk, place, rows = (sets[name].to_numpy()[order] for name in ("hash", "chunk", "place", "rows"))
         before = _within_runs(np.cumsum(rows) - rows, _run_starts([hashes]))
         told = (before > 0) | (place == 0)
         return pa.table({"to": chunk[told], "place": place[told], "before": before[told]})

@@ -1,4 +1,4 @@
-"""Samples under a cap on rows. A class that the cap would starve is taken more heavily, and weighted back."""
+"""Samples under a cap on rows. A class that would get too few is oversampled, and its weights are lowered to match."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

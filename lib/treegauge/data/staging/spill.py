@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql.types import NumericType
 
-from treegauge.data.predictors import Predictor, with_gaps
+from treegauge.data.predictors import Predictor, with_missing
 from treegauge.data.staging.roles import Candidate, no_predictors
 from treegauge.data.staging.scratch import fresh_name, write_arrow
 from treegauge.errors import UserError, listed
@@ -23,7 +23,7 @@ _CHUNK_BYTES, _DRIVER_BYTES = 32 << 20, 128 << 20
 
 # Tasks report tallies of (subject, text). A subject is a predictor's place, or one of these: the bytes of
 # their files, and the places of the predictors that are missing in some training row.
-_FILES, _GAPS = -1, -2
+_FILES, _MISSING = -1, -2
 _TALLY = pa.schema([("subject", pa.int32()), ("text", pa.string()), ("count", pa.int64())])
 type Tallies = dict[int, Counter[str | None]]
 
@@ -40,7 +40,7 @@ def spill(
         for chunk in map(pa.Table.combine_chunks, gathered(batches, size=_CHUNK_BYTES)):
             tallies[_FILES][write_arrow(folder, fresh_name("chunk"), chunk)] = chunk.nbytes
             training = chunk.filter(pc.invert(chunk["is_test"])) if "is_test" in chunk.column_names else chunk
-            tallies[_GAPS].update(map(str, with_gaps(training, predictors)))
+            tallies[_MISSING].update(map(str, with_missing(training, predictors)))
             for place in most:
                 if None not in tallies[place]:
                     found = pc.value_counts(chunk[f"x_{place}"].drop_null())[: most[place] + 1]
@@ -71,7 +71,7 @@ def spill(
 
 
 def _short_rows(frame: DataFrame, most_bytes: int) -> pa.Table:
-    """A few rows of long documents could still swamp the driver."""
+    """The rows of up to `most_bytes`, since even a few rows of long text could exhaust the driver's memory."""
     texts = [field.name for field in frame.schema if field.name != "x" and not isinstance(field.dataType, NumericType)]
     sizes = ", ".join(f"coalesce(octet_length(CAST({name} AS STRING)), 0)" for name in texts)
     return (frame.where(f"array_max(array({sizes})) <= {most_bytes // len(texts)}") if texts else frame).toArrow()
@@ -89,7 +89,7 @@ def _usable(chosen: Sequence[Candidate], tallies: Tallies, progress: Progress) -
     usable, crowded, unique = {}, [], []
     for place, (predictor, _, most) in enumerate(chosen):
         tally, is_named = tallies[place], most == limits.NAMED_LEVELS
-        predictor = replace(predictor, is_complete=str(place) not in tallies[_GAPS])
+        predictor = replace(predictor, is_complete=str(place) not in tallies[_MISSING])
         if not most:
             usable[place] = predictor
         elif None in tally and is_named:

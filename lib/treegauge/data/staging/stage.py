@@ -48,7 +48,7 @@ def stage(
     with progress.stage("Reading the rows"):
         files, predictors = spill(frame, cases.rows_used, chosen, spilled, progress, steps)
     grouped, names = "together" in frame.columns, [field.name for field in carried]
-    # Only a job that chooses its own predictors need look for columns that are none.
+    # Only `tree` and `forest` choose their own predictors, so only they look for row numbers and customer keys.
     grows = isinstance(settings, Growing)
     texts = {f"x_{at}": one.predictor.name for at, one in enumerate(chosen) if at not in predictors and grows}
 
@@ -65,7 +65,10 @@ def stage(
         )
         stages = [MapStage(sorting.scatter, -(-count // together))]
         if settings.id is None:
-            stages[:0] = [MapStage(keying.count_twins, keying.buckets), MapStage(keying.number_twins, len(files))]
+            stages[:0] = [
+                MapStage(keying.count_identical, keying.buckets),
+                MapStage(keying.number_identical, len(files)),
+            ]
         with progress.stage("Sorting the rows"):
             by_partition = shuffle(spark, len(files), stages, sorting.write, steps)
         return [one for partition in sorted(by_partition) for one in by_partition[partition]]
@@ -93,7 +96,7 @@ def stage(
 
 
 def _with_hashes(frame: DataFrame) -> tuple[DataFrame, list[StructField]]:
-    """Columns that reach a result order identical rows first, so that --by and --keep change nothing else."""
+    """Add hashes that order identical rows. --by and --keep columns come last, so they cannot change a result."""
     names = frame.columns
     carried = [StructField(f.name, f.dataType) for f in frame.schema if f.name.startswith(("segment_", "kept_"))]
     hashes = [
@@ -132,7 +135,7 @@ class _Sorting:
     def scatter(self, number: int, offsets: pa.Table | None) -> pa.Table:
         """A row's numbers travel as one value, so that a batch of few rows is not thousands of tiny columns."""
         chunk = self.keying.read(number)
-        table, (keys, twin_numbers) = chunk.table, self.keying.keys(chunk, offsets)
+        table, (keys, occurrences) = chunk.table, self.keying.keys(chunk, offsets)
         numbers, bag_keys = np.empty((len(keys), ROW_FIELDS + len(chunk.values))), keys
         if self.is_grouped:
             group_keys = draws(table["together"].fill_null(0).to_numpy().view(np.uint64), self.keying.seed, "group")
@@ -149,7 +152,7 @@ class _Sorting:
         for alias in self.texts:
             sent = sent.append_column(alias, pc.if_else(blocks == 0, table[alias], None))
         # Two copies of an id are enough for their block to refuse it.
-        return sent.filter(twin_numbers < 2) if self.id is not None and twin_numbers.max() > 1 else sent
+        return sent.filter(occurrences < 2) if self.id is not None and occurrences.max() > 1 else sent
 
     def write(self, batches: Iterator[pa.Table]) -> list[_Written]:
         rows = pa.concat_tables(batches)
@@ -165,7 +168,7 @@ class _Sorting:
 
     def _write_block(self, numbers: np.ndarray, carried: pa.Table, order: np.ndarray) -> _Written:
         matrix, name = np.empty((numbers.shape[1], len(order))), fresh_name("block")
-        # In pieces that the processor's cache holds while they are turned round.
+        # In pieces that the processor's cache holds while they are transposed.
         for first in range(0, len(order), 256):
             matrix[:, first : first + 256] = numbers[order[first : first + 256]].T
         keys, bag_keys = matrix[:2].view(np.uint64)

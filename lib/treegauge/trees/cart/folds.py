@@ -29,7 +29,7 @@ def with_holdout(progress: Progress, blocks: Blocks, cases: Cases, settings: Tre
             folds = min(_FOLDS, units)
         else:
             test_fraction = _TEST_FRACTION
-    return blocks.drawing(test_fraction, folds)
+    return blocks.with_drawn(test_fraction, folds)
 
 
 def taken_by(tree: int, rows: Rows) -> np.ndarray:
