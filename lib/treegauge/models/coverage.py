@@ -1,4 +1,4 @@
-"""How much of a table a model knows: the values that match none of its levels, and gaps that training did not have."""
+"""What a table holds that a model never saw in training: new levels, and missing values."""
 
 import math
 from collections import defaultdict
@@ -89,14 +89,14 @@ def _examples(tally: Tally) -> str:
 
 
 def coverage_of(table: Columns, predictors: Sequence[Predictor], codes: Sequence[float] = ()) -> Coverage:
-    """One scan, of only the columns on which there can be something to say. `codes` are numbers to look out for."""
+    """One scan, of only the columns that could need a note. `codes` are numbers that may stand for missing."""
     watched = [one for one in predictors if one.levels or one.is_complete or (codes and one.kind == "number")]
     if not watched:
         return Coverage(0, {})
     carried = carried_predictors(watched, predictor_sql(table, watched))
     frame = table.frame.selectExpr(*(f"{sql} AS {alias}" for alias, sql in carried.items()))
     if "x" in carried:
-        # Only a row with a gap or a code takes its numbers to Python.
+        # Only a row with a missing value or a code takes its numbers to Python.
         wanted = ", ".join(f"double('{number}')" for number in (math.nan, *codes))
         kept = f"if(arrays_overlap(x, array({wanted})) IS FALSE, NULL, x) AS x"
         frame = frame.selectExpr(*(kept if alias == "x" else alias for alias in carried))

@@ -97,7 +97,8 @@ class SqlColumn:
     def _moment(self, text: str) -> str:
         if isinstance(self._held, types.DateType):
             return self._cast(f"'{text}'", "date")
-        text += " 00:00:00" * (" " not in text)
+        if " " not in text:
+            text += " 00:00:00"
         if isinstance(self._held, types.TimestampType):
             return self._cast(f"'{text}+00:00'", "timestamptz")
         return self._cast(f"'{text}'", "timestampntz")

@@ -100,6 +100,7 @@ class Ensemble(Model):
                 yield self._mean(sums, met)
 
     def predict_shuffled(self, values: np.ndarray, shuffles: Sequence[Shuffle]) -> Iterator[np.ndarray]:
+        """One walk serves many shuffles: a row is followed again only where a permuted value turns it the other way."""
         if self.tree_count == 1 and len(next(self.trees()).surrogate):
             yield from super().predict_shuffled(self._codes(values), shuffles)
             return

@@ -68,7 +68,7 @@ def input_sql(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
 def _matched(table: Columns, name: str, predictor: Predictor) -> str:
     kind = table.kind(name)
     if predictor.clock is not None and table.clock(name) is not None:
-        return (label_sql if predictor.kind == "level" else number_sql)(*_on_its_clock(table, name, predictor))
+        return (label_sql if predictor.kind == "level" else number_sql)(*_cast_as_trained(table, name, predictor))
     if predictor.kind == "level" and kind != "other":
         return table.label(name)
     if kind in _FITS.get(predictor.kind, ()):
@@ -88,7 +88,7 @@ def wrong_type(predictor: Predictor, name: str, held: str, from_text: bool = Fal
     return UserError(f"The model takes {name!r} as {wanted}, but it holds {held}. {remedy}.")
 
 
-def _on_its_clock(table: Columns, name: str, predictor: Predictor) -> tuple[str, types.DataType]:
+def _cast_as_trained(table: Columns, name: str, predictor: Predictor) -> tuple[str, types.DataType]:
     """A date or time in the type that training had. The session's zone relates instants to the wall clock."""
     held: types.DataType = types.TimestampNTZType()
     if predictor.clock == "instant":
@@ -104,9 +104,9 @@ def zone_notes(table: Columns, predictors: Sequence[Predictor]) -> list[str]:
     """A model of format 1 takes an instant at its time in UTC, even where it was trained on dates."""
     dated = [table.find(one.name) for one in predictors if one.kind == "date" and one.clock is None]
     names = [name for name in dated if name is not None and table.clock(name) == "instant"]
-    return [f"The model was trained on dates, and takes {listed(names)} in UTC. For local days, cast to date."] * bool(
-        names
-    )
+    if not names:
+        return []
+    return [f"The model was trained on dates, and takes {listed(names)} in UTC. For local days, cast to date."]
 
 
 def refuse_codes(table: Columns, predictors: Sequence[Predictor]) -> None:
@@ -114,13 +114,13 @@ def refuse_codes(table: Columns, predictors: Sequence[Predictor]) -> None:
     for predictor, name in zip(predictors, needed_columns(table, [one.name for one in predictors]), strict=True):
         if (
             table.kind(name) == "number"
-            and is_worded(predictor)
+            and has_text_levels(predictor)
             and not table.frame.where(f"{table.label(name)} IS NOT NULL").isEmpty()
         ):
             raise given_codes(predictor, name, table.type(name).simpleString())
 
 
-def is_worded(predictor: Predictor) -> bool:
+def has_text_levels(predictor: Predictor) -> bool:
     return bool(predictor.levels) and all(as_number(level) is None for level in predictor.levels)
 
 

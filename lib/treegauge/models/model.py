@@ -18,7 +18,7 @@ class Shuffle(NamedTuple):
 
 
 class Model(ABC):
-    """It is sent to executors, so it holds no session and nothing that grows with a forest of ours."""
+    """It is pickled to executors, so it must hold no Spark session, and a large forest's trees stay in files."""
 
     predictors: Sequence[Predictor]
     classes: Sequence[str] | None

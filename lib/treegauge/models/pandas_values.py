@@ -14,7 +14,7 @@ from treegauge.data.levels import places_of
 from treegauge.data.predictors import Predictor
 from treegauge.errors import UserError, suggestion
 from treegauge.models.coverage import Coverage, Tally, tally_labels
-from treegauge.models.matching import given_codes, is_worded, needed_names, wrong_type
+from treegauge.models.matching import given_codes, has_text_levels, needed_names, wrong_type
 from treegauge.settings.reading import Reading
 
 _READING = Reading()
@@ -45,7 +45,7 @@ def pandas_values(
         if np.isnan(row).any():
             tallies[predictor] = tally_labels(labels, predictor.levels, False)
             if name not in allowed:
-                if _is_number(column.type) and labels.null_count < len(labels) and is_worded(predictor):
+                if _is_number(column.type) and labels.null_count < len(labels) and has_text_levels(predictor):
                     raise given_codes(predictor, name, str(columns[name].dtype))
                 strict.append(predictor)
     coverage = Coverage(len(data), tallies)

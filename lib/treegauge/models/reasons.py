@@ -56,7 +56,7 @@ class Explanation:
         self._reasons, model, rows = reasons, reasons.model, values.shape[1]
         self._classes = len(model.classes or ())
         self._sums, self._roots = np.zeros((rows, len(model.predictors))), np.zeros(self._classes or 1)
-        # Of two classes, what raises one lowers the other. Of more, the one to explain must be known first.
+        # With two classes, one's contributions are minus the other's. With more, the predicted class is needed first.
         self._explained = np.full(rows, int(self._classes == 2) if reasons.event is None else reasons.event)
         if reasons.event is None and self._classes > 2:
             labels = model.leaf_classes

@@ -24,7 +24,7 @@ class Resident(Ensemble):
         return cls(**{own.name: getattr(held, own.name) for own in fields(held)})
 
     def _slots(self, values: np.ndarray) -> Slots:
-        """A packing suits one set of predictors with gaps. So if any has one, all are laid out as if they had."""
+        """Packed trees depend on which predictors have missing values. Assuming all or none needs just two sets."""
         codes = self._codes(values)
         missing, level_counts = np.iinfo(codes.dtype).max, self._level_counts()
         if not (codes.max(axis=1, initial=0) == missing)[level_counts == 0].any():

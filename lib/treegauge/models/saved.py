@@ -70,7 +70,7 @@ def _part_names(number: int) -> list[str]:
 
 
 def _write_part(folder: Place, outputs: int, item: tuple[int, int, Part]) -> dict[str, tuple[Place, Stamp]]:
-    """Under fresh names, so that a try which Spark gave up on cannot write over the one that it took."""
+    """Under fresh names, so that an abandoned task cannot overwrite the files of its retry."""
     number, first, part = item
     splits, levels = files = [folder / fresh_name("part") for _ in range(2)]
     write_trees(part.trees(), first, outputs, splits, levels)

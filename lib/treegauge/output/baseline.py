@@ -33,7 +33,7 @@ class Baseline:
     unlabelled: float
     _gain: Place
     _validation: str
-    """That of the curves which show how its scores were spread."""
+    """The validation whose curves give the baseline's distribution of scores."""
     _quantiles: int
     _slack: float
 
@@ -65,7 +65,7 @@ class Baseline:
         return {key: self._nearest(*np.transpose(sorted(own))) for key, own in points.items()}
 
     def _nearest(self, reached: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of two points that are as near but for rounding, the later one is taken."""
+        """The point nearest each quantile's edge. A tie within rounding goes to the later point."""
         edges = 100 * np.arange(1, self._quantiles) / self._quantiles + 1e-9
         chosen = np.unique(np.searchsorted((reached[:-1] + reached[1:]) / 2, edges))
         return thresholds[chosen] * (1 - self._slack), reached[chosen]

@@ -51,7 +51,7 @@ class Destination(ABC):
 
     @abstractmethod
     def replaced(self) -> Sizes:
-        """The files that must make way, which are all ours. Refuses anything else, and a result that must stay."""
+        """The earlier files that this run will replace. Refuses others' files, and a result that must stay."""
 
     @abstractmethod
     def examples(self) -> list[str]:
@@ -89,7 +89,7 @@ class Destination(ABC):
 
     @contextmanager
     def staged(self) -> Iterator[Place]:
-        """A folder to fill as the output. It moves into place if the block ends well, and no other run was first."""
+        """A folder to fill. It is published when the block ends without error, unless another run finished first."""
         with self.trial() as stage:
             yield stage
             staged = self.within(stage.files_below(), stage)
@@ -117,6 +117,7 @@ class Destination(ABC):
             self.tidy()
 
     def is_overtaken(self) -> bool:
+        """Whether another run has published in this place since this one started."""
         with suppress(OSError):
             return not {*self._found, *(path.rpartition("/")[2] for path in self._new)} >= {*self.finished()}
         return False

@@ -25,10 +25,6 @@ def parquet_files(folder: Place) -> list[Place]:
     return [file for file in folder.children() if file.name.endswith(".parquet") and file.name[0] not in "._"]
 
 
-def is_finished(output: Place, run_id: str) -> bool:
-    return bool(parquet_files(table_folder(output, "runs", run_id)))
-
-
 def read_folder(folder: Place, where: pc.Expression | None = None) -> pa.Table:
     """The rows of a folder that holds Parquet files. Only those that pass `where` are ever held together."""
     if not (parts := list(read_in_parts(folder, where))):

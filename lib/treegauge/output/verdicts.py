@@ -1,4 +1,4 @@
-"""How a run's doubts are recorded, so that the summary and the report can read them from its tables."""
+"""What the cautions and the report share about a model without skill and an importance that may be noise."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -90,7 +90,7 @@ class WorkFolder:
 
 
 class Claim:
-    """The folder is removed when nothing holds its claim any more."""
+    """Keeps the work folder alive. The folder is removed when this object is garbage-collected."""
 
     def __init__(self, work: WorkFolder, needs: object = None) -> None:
         """`needs`, such as another result's model, is kept alive for as long as the claim."""
@@ -100,7 +100,7 @@ class Claim:
 
     def give_to(self, *holders: object) -> None:
         for holder in holders:
-            # None and plain lists cannot be followed, and read no file.
+            # The finalizer holds this claim while the holder lives. None and lists refuse it, but read no file.
             with suppress(TypeError):
                 weakref.finalize(holder, id, self)
 

@@ -50,7 +50,7 @@ class Header:
                 f"The column names are in row {at + 1} of {file}, and what is above them was left out. "
                 "If that is wrong, give --header-row."
             )
-        cells = [""] * has_row_names + rows[at] + [""] * (len(top[at]) - len(rows[at]))
+        cells = ([""] if has_row_names else []) + rows[at] + [""] * (len(top[at]) - len(rows[at]))
         names = distinct_names([cell or f"C{at + 1}" for at, cell in enumerate(cells)], file, reading)
         profile.unnamed |= {name for name, cell in zip(names, cells, strict=True) if not cell}
         return cls(rows[at], names, file, has_row_names)

@@ -1,4 +1,4 @@
-"""A stand-in for a model that Python tasks cannot call. It notes what it is asked, and later gives the answers."""
+"""A stand-in for a model that Python tasks cannot call. It records its inputs, and later replays the predictions."""
 
 import hashlib
 import io

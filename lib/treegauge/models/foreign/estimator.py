@@ -36,7 +36,7 @@ _UNFITTED = re.compile(r"NotFitted|NotTrained|(?i:\bnot (yet |been )*(fitted|tra
 
 @dataclass(frozen=True)
 class Estimator(Model):
-    """It deals with unseen levels in its own way, so to predict, its predictors get the levels of the rows at hand."""
+    """The object handles unseen levels itself, so each block of rows passes its own levels through."""
 
     predictors: Sequence[Predictor]
     classes: Sequence[str] | None
@@ -131,7 +131,7 @@ def from_object(model: Any, request: Request) -> Estimator:
         return replace(ours, classes=request.labels(getattr(model, "classes_", request.classes)))
     ours = with_levels_of(ours, rows)
     values = carried_values(rows, dict(enumerate(ours.predictors)))
-    return replace(_with_classes(*_in_its_form(ours, values, request), request), predictors=predictors)
+    return replace(_with_classes(*_find_input_form(ours, values, request), request), predictors=predictors)
 
 
 def _refuse_unfitted(error: Exception) -> None:
@@ -139,8 +139,8 @@ def _refuse_unfitted(error: Exception) -> None:
         raise UserError(NOT_FITTED) from None
 
 
-def _in_its_form(model: Estimator, values: np.ndarray, request: Request) -> tuple[Estimator, np.ndarray]:
-    """The model with the form of input that it takes, as a few real rows show that, and its answers for them."""
+def _find_input_form(model: Estimator, values: np.ndarray, request: Request) -> tuple[Estimator, np.ndarray]:
+    """Try an array, a frame and categoricals on a few rows. Returns the form that works, and its predictions."""
     columns, framed = [predictor.name for predictor in model.predictors], replace(model, takes_array=False)
     needed = [at for at, input in enumerate(model.inputs) if input.fitted.is_category]
     possible = [

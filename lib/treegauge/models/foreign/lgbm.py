@@ -70,7 +70,7 @@ def from_file(content: bytes, request: Request, classes: Any = None) -> Model:
     if b"\npandas_categorical:" not in content:
         request.refuse_lost_categories([columns[at] for at in codes], "Save it again from Python, which adds them")
     levels |= {at: tuple(map(str, own)) for at, own in codes.items()}
-    complete = _without_gaps(content)
+    complete = _never_missing(content)
     predictors = [
         Predictor(name, "level" if at in levels else "number", levels.get(at, ()), is_complete=at in complete)
         for at, name in enumerate(columns)
@@ -89,7 +89,7 @@ def _codes(header: dict[str, str]) -> dict[int, list[int]]:
     }
 
 
-def _without_gaps(content: bytes) -> set[int]:
+def _never_missing(content: bytes) -> set[int]:
     """The inputs whose splits on a threshold make no provision for missing values, since training had none."""
     if b"[use_missing: 0]" in content:
         return set()

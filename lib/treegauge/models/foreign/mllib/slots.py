@@ -42,7 +42,9 @@ def slots_of(pipeline: Pipeline, spread: list[list[Predictor]]) -> tuple[list[Pr
                 predictors[at] = _with_levels(predictors[at], kinds.get(source), labels)
                 columns[target] = [Slot(at, np.arange(len(labels) + 1.0))]
         elif type(stage) is OneHotEncoderModel:
-            extra = (stage.getHandleInvalid() == "keep") - stage.getDropLast()
+            extra = 1 if stage.getHandleInvalid() == "keep" else 0
+            if stage.getDropLast():
+                extra -= 1
             for (source, target), size in zip(pairs, stage.categorySizes, strict=True):
                 at, by_level = columns[source][0]
                 if by_level is None:
