@@ -143,8 +143,10 @@ function markReader(drawing) {
 
 const readers = new Map();
 let current = null;
+let pendingFrame = 0;
 
 function close() {
+  cancelAnimationFrame(pendingFrame);
   for (const mark of document.querySelectorAll(".pointed")) mark.classList.remove("pointed");
   for (const cursor of document.querySelectorAll(".cursor")) cursor.remove();
   readout.replaceChildren();
@@ -188,7 +190,8 @@ for (const drawing of document.querySelectorAll(".drawing")) {
   Object.assign(drawing, { tabIndex: 0, role: "application", ariaRoleDescription: "chart, read by the arrow keys" });
   drawing.addEventListener("blur", () => current === drawing && close());
   drawing.addEventListener("focus", () => {
-    if (drawing.matches(":focus-visible")) requestAnimationFrame(() => current === drawing || step(drawing, 0));
+    // The page first scrolls to the chart. A key that comes sooner cancels this, through `close`.
+    if (drawing.matches(":focus-visible")) pendingFrame = requestAnimationFrame(() => step(drawing, 0));
   });
   drawing.addEventListener("keydown", (event) => {
     if (!(event.key in STEPS) || event.altKey || event.ctrlKey || event.metaKey) return;
