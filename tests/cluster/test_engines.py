@@ -220,7 +220,7 @@ def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, ow
     hidden = [*own_mounts, "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', ROOT]
     submit = ["spark-submit", "--master", "local-cluster[2,1,1024]", "--archives", "env.tar.gz#environment"]
     submit += ["--properties-file", repository / "conf/spark-defaults.conf"]
-    submit += ["--executor-memory", "1g", "--executor-cores", "1"]
+    submit += ["--conf", "spark.executor.memory=1g", "--conf", "spark.executor.cores=1"]
     submit += ["--conf", "spark.pyspark.python=./environment/bin/read-only-python"]
     submit += ["--conf", f"spark.pyspark.driver.python={driver}/python", "--conf", "spark.ui.enabled=false"]
     try:

@@ -22,7 +22,7 @@ def fill_caches() -> None:
         def run(job: str, output: str = "out", /, **options: Any) -> None:
             run_job(job, path, {"output": f"{folder}/{output}", "quiet": True, **options}, is_command=True).close()
 
-        run("gain", response="two", score="x")
+        run("gain", response="two", score="x", versus="z", benefit=2, cost=1)
         run("gain", response="two", node="level")
         for response in ("number", "two", "three"):
             for predictors in (["x", "z"], ["x", "gaps", "level"]):
@@ -31,4 +31,4 @@ def fill_caches() -> None:
                 run("tree", folds=2, no_report=True, **shared)
         model = f"{folder}/out/files/{name}/model"
         run("importance", response="three", model=model, no_report=True)
-        run("score", "scores", model=model)
+        run("score", "scores", model=model, reasons=1)
