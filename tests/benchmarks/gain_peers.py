@@ -31,6 +31,7 @@ def with_duckdb(path):
         curve AS (SELECT *, sum(events) OVER (ORDER BY p DESC ROWS UNBOUNDED PRECEDING) AS hits FROM points)
         SELECT sum(others * (hits - events / 2)) / sum(events) / sum(others) FROM curve
     """
+    duckdb.execute("SET enable_progress_bar = false")
     return duckdb.execute(query, [path]).fetchone()[0]
 
 

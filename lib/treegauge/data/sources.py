@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -39,6 +40,8 @@ class Source:
     """Every scan gives the same rows, at little cost."""
     stamps: dict[str, tuple[int, int] | None] = field(default_factory=dict)
     """The `stamp` of each local file that is still to be scanned."""
+    parquet_files: Sequence[str] = ()
+    """The paths of all its files, if they are local and Parquet."""
 
 
 def open_source(spark: SparkSession, data: object, reading: Reading) -> Source:
@@ -93,6 +96,8 @@ def _open_files(spark: SparkSession, location: str, reading: Reading) -> Source:
         return _source(open_delta(spark, files), files.name)
     stamps = {file.path: stamp(file.path) for file in files.members if file.place and file.place.is_local}
     if files.format in ("parquet", "orc"):
-        return replace(_source(Opened(open_columnar(spark, files), files.notes, {}), files.name), stamps=stamps)
+        source = _source(Opened(open_columnar(spark, files), files.notes, {}), files.name)
+        is_local_parquet = files.format == "parquet" and len(stamps) == len(files.members)
+        return replace(source, stamps=stamps, parquet_files=list(stamps) if is_local_parquet else [])
     source = _source((open_workbooks if files.format == "xlsx" else open_text)(spark, files, reading), files.name)
     return replace(source, from_text=True, notes=files.notes + source.notes, stamps={} if source.is_steady else stamps)

@@ -6,8 +6,10 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
+from pyspark.sql.types import DoubleType
 
 from treegauge.data.classes import as_number, find_class
+from treegauge.data.direct import DirectScan
 from treegauge.data.sql import label_sql
 from treegauge.data.steadiness import changed
 from treegauge.errors import UserError, listed
@@ -63,7 +65,11 @@ def run_gain(job: Job, settings: GainSettings) -> Outcome:
     with cases:
         if cases.response_range is not None:
             _check_amounts(*cases.response_range, settings)
-        tables = _by_scores(job, cases, settings, list(scores), baseline) if scores else _by_nodes(job, cases, settings)
+        if scores:
+            scan = _direct_scan(columns, cases, settings, scores)
+            tables = _by_scores(job, cases, settings, list(scores), baseline, scan)
+        else:
+            tables = _by_nodes(job, cases, settings)
     if not _counts_agree(tables["metrics"], cases):
         raise changed(job.source.name)
     return Outcome(tables, cases.rows_read, cases.rows_used)
@@ -119,7 +125,27 @@ def _by_nodes(job: Job, cases: Cases, settings: GainSettings) -> Tables:
     return tables | {"metrics": tables["metrics"].filter(pc.field("metric") != "misclassification_rate")}
 
 
-def _by_scores(job: Job, cases: Cases, settings: GainSettings, aliases: list[str], baseline: Baseline | None) -> Tables:
+def _direct_scan(columns: Columns, cases: Cases, settings: GainSettings, scores: dict[str, str]) -> DirectScan | None:
+    """Only where the check kept every row, and no SQL chooses among them."""
+    has_all_rows = sum(count.rows for count in cases.counts.values()) == cases.rows_read
+    has_all_classes = {label for _, label in cases.counts} >= set(cases.classes)
+    if not (has_all_rows and has_all_classes) or cases.has_test or {settings.where, settings.node} != {None}:
+        return None
+    labels = {f"segment_{place}": by for place, by in enumerate(cases.segments)}
+    numbers = {"weight": settings.weight, "versus": settings.versus}
+    is_number = not cases.classes or isinstance(cases.keyed.schema["response"].dataType, DoubleType)
+    (numbers if is_number else labels)["response"] = settings.response
+    return DirectScan.of(columns, labels, scores | {alias: name for alias, name in numbers.items() if name is not None})
+
+
+def _by_scores(
+    job: Job,
+    cases: Cases,
+    settings: GainSettings,
+    aliases: list[str],
+    baseline: Baseline | None,
+    scan: DirectScan | None,
+) -> Tables:
     is_one = settings.score is not None
     scores = {_scored_event(cases, settings): aliases[0]} if is_one else _probabilities(cases, settings, aliases)
     has_test = settings.split is not None or settings.test_where is not None
@@ -131,7 +157,15 @@ def _by_scores(job: Job, cases: Cases, settings: GainSettings, aliases: list[str
         frame = frame.selectExpr("*", "CAST(is_test AS TINYINT) AS validation") if has_test else frame
         names = [name + suffix for name in validations]
         return score_curves(
-            job.work, frame, cases, settings, validations=names, scores=scores, fold=settings.fold, carried=carried
+            job.work,
+            frame,
+            cases,
+            settings,
+            validations=names,
+            scores=scores,
+            fold=settings.fold,
+            carried=carried,
+            scan=scan,
         )
 
     # DeLong's test is of unweighted classes.

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from treegauge.data.direct import DirectScan
 from treegauge.metrics.buckets import Entries
 from treegauge.metrics.curves import Curves
 from treegauge.metrics.mistakes import ClassCosts, Mistakes
@@ -27,12 +28,13 @@ def score_curves(
     class_costs: ClassCosts | None = None,
     fold: str | None = None,
     carried: str | None = None,
+    scan: DirectScan | None = None,
 ) -> Curves:
     """`scores` names each event's column, or under None the column that ranks an amount.
 
     The frame also has `response` and the segments, as labels or keys, and may have `weight`, `predicted` and `node`.
     With several validations, `validation` holds their places. `fold` names a segment column that test rows do not have,
-    and `carried` a column that stays with each entry.
+    and `carried` a column that stays with each entry. A `scan` gives the same rows as the frame.
     """
     scopes, classes, columns = Scopes(tuple(validations), cases.segments), cases.classes, list(scores.values())
     fold_slicing = None if fold is None else 1 + cases.segment_columns.index(fold)
@@ -66,7 +68,7 @@ def score_curves(
 
     # An amount has two curves: the score's, and that of the perfect ranking, by the amount itself.
     events = np.zeros(2, np.int32) if names.of_amount else class_places(cases, scores)
-    ranking = Ranking(read, events, len(scopes), len(events) * (1 + len(scopes.segments)))
+    ranking = Ranking(read, events, len(scopes), len(events) * (1 + len(scopes.segments)), scan)
     return Curves(
         frame.sparkSession, work, cases, settings, names, frame, cases.rows_used, ranking, f"validation = {test}"
     )

@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from treegauge.data.direct import DirectScan
 from treegauge.metrics.buckets import Buckets, Entries
 from treegauge.metrics.thresholds import Thresholds, pack, unpack
 from treegauge.spark.session import cores, tuned_scan
@@ -40,6 +42,8 @@ class Ranking:
     """The class of each event."""
     scopes: int
     entries_per_row: int
+    scan: DirectScan | None = None
+    """A quicker way to the same rows."""
 
     @property
     def curves(self) -> int:
@@ -108,9 +112,16 @@ def sample(data: DataFrame, rows: int, ranking: Ranking) -> tuple[Entries, int]:
     per_bucket = min(max(PER_BUCKET, rows * ranking.entries_per_row // _USUAL_MOST_BUCKETS), PER_TASK)
     wanted = max(100 * rows / per_bucket, min(10_000, 200_000 / ranking.entries_per_row))
     fraction = min(wanted / rows, 1.0)
-    return ranking.read(data.drop("nodes").sample(fraction=fraction, seed=0).toArrow()), math.ceil(
-        per_bucket * fraction
-    )
+
+    def draw(batches: Iterator[pa.RecordBatch]) -> list[pa.RecordBatch]:
+        random = np.random.default_rng(0)
+        return [batch.take(random.integers(len(batch), size=math.ceil(len(batch) * fraction))) for batch in batches]
+
+    if ranking.scan is None:
+        drawn = data.drop("nodes").sample(fraction=fraction, seed=0).toArrow()
+    else:
+        drawn = pa.Table.from_batches(chain(*each_partition(ranking.scan.rows(data.sparkSession), draw)))
+    return ranking.read(drawn), math.ceil(per_bucket * fraction)
 
 
 def sent(data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[[Entries], Messages]) -> DataFrame:
@@ -127,7 +138,9 @@ def sent(data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[
         if tally is not None:
             yield pickled([(TALLY, tally)])
 
-    return mapped(data, send, MESSAGES)
+    if ranking.scan is None:
+        return mapped(data, send, MESSAGES)
+    return ranking.scan.rows(data.sparkSession).then(send, MESSAGES).frame()
 
 
 def pickled(messages: Messages) -> pa.RecordBatch:

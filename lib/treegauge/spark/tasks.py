@@ -43,6 +43,11 @@ class PythonStep:
     names: Sequence[str] = ()
     """The columns' names, where they differ from the schema's. They may hold dots, which `mapInArrow` misreads."""
 
+    def then(self, work: Mapping, schema: Any) -> PythonStep:
+        """A further function of its rows, in the same tasks."""
+        first = self.work
+        return PythonStep(self.source, lambda batches: work(iter(first(batches))), schema)
+
     def frame(self) -> DataFrame:
         made = mapped(self.source, self.work, self.schema)
         return made.toDF(*self.names) if self.names else made
@@ -121,7 +126,7 @@ def fan_out[Item, Answer](
 
     if not items or is_light(spark, steps):
         return list(map(work, items))
-    answers = dict(pair for pairs in each_partition(_numbers(spark, len(items)), run) for pair in pairs)
+    answers = dict(pair for pairs in each_partition(task_numbers(spark, len(items)), run) for pair in pairs)
     return [answers[number] for number in range(len(items))]
 
 
@@ -135,7 +140,7 @@ def generate[Item](
             for number in batch["id"].to_pylist():
                 yield from make(items[number])
 
-    return mapped(_numbers(spark, len(items)), run, schema)
+    return mapped(task_numbers(spark, len(items)), run, schema)
 
 
 def start_workers(spark: SparkSession, load: Callable[[], object]) -> None:
@@ -184,5 +189,5 @@ def even_ranges(count: int, parts: int) -> list[range]:
     return [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
-def _numbers(spark: SparkSession, count: int) -> DataFrame:
+def task_numbers(spark: SparkSession, count: int) -> DataFrame:
     return spark.range(0, count, 1, max(count, 1))
