@@ -1,6 +1,7 @@
 """The `forest` job."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -41,6 +42,9 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
 
     # Grow.
     plan, bags = plan_forest(spark, budget, progress, coded, settings)
+    if len(cases.classes) > 2 and not settings.votes and (settings.save_model or not job.is_command):
+        # Only reasons need the classes' shares in inner nodes, which can triple a tree's size.
+        plan = replace(plan, rules=plan.rules._replace(describes_inner=True))
     with progress.stage(f"Growing {settings.trees:,} trees"):
         parts = grow_trees(spark, budget, plan, range(settings.trees), partial(_store, blocks.folder))
     output: Any = "mean" if not classes else "vote" if settings.votes else "shares"

@@ -122,7 +122,8 @@ def _by_nodes(job: Job, cases: Cases, settings: GainSettings) -> Tables:
         tables = node_tables(job.work, cases.keyed, cases, settings)
     # The table does not say which class the tree gives each node, so there is no confusion matrix or error rate.
     del tables["confusion"]
-    return tables | {"metrics": tables["metrics"].filter(pc.field("metric") != "misclassification_rate")}
+    metrics: pa.Table = tables["metrics"]
+    return tables | {"metrics": metrics.filter(pc.field("metric") != "misclassification_rate")}
 
 
 def _direct_scan(columns: Columns, cases: Cases, settings: GainSettings, scores: dict[str, str]) -> DirectScan | None:

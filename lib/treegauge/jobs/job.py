@@ -20,12 +20,20 @@ class Job:
     """Not a dataclass: that would resolve the lazy imports of its field types in every worker."""
 
     def __init__(
-        self, spark: SparkSession, source: Source, progress: Progress, work: Callable[[], Place], data: object = None
+        self,
+        spark: SparkSession,
+        source: Source,
+        progress: Progress,
+        work: Callable[[], Place],
+        data: object,
+        is_command: bool,
     ) -> None:
         """`work` gives the run's scratch folder, which executors can reach, and which lasts as long as the result."""
         self.spark, self.source, self.progress, self.work = spark, source, progress, work
         self.data = data
         """The input as it was given."""
+        self.is_command = is_command
+        """The command hands its model to nobody, unless it saves it."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from treegauge.metrics.scores import score_curves
 from treegauge.output.schemas import Tables, result_table
 from treegauge.spark.session import frame_from_arrow
 from treegauge.spark.storage import Place
+from treegauge.spark.tasks import PythonStep, as_frame
 lazy from treegauge.data.cases import Cases
 lazy from treegauge.settings.shared import Analysis
 
@@ -60,9 +61,11 @@ def concatenate(*parts: Tables) -> Tables:
     }
 
 
-def _stacked(tables: list[pa.Table | DataFrame]) -> pa.Table | DataFrame:
+def _stacked(tables: list[pa.Table | DataFrame | PythonStep]) -> pa.Table | DataFrame | PythonStep:
+    if len(tables) == 1:
+        return tables[0]
     held = [table for table in tables if isinstance(table, pa.Table)]
-    frames = [table for table in tables if not isinstance(table, pa.Table)]
+    frames = [as_frame(table) for table in tables if not isinstance(table, pa.Table)]
     if not frames:
         return pa.concat_tables(held)
     frames += [frame_from_arrow(frames[0].sparkSession, table) for table in held]

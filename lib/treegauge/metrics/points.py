@@ -22,7 +22,7 @@ from treegauge.metrics.thresholds import Thresholds
 from treegauge.output.schemas import SCHEMAS
 from treegauge.spark.session import frame_from_arrow, spark_schema
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import generate, mapped
+from treegauge.spark.tasks import PythonStep, generate
 
 # The most points, with the nodes that they list, for the driver or for one task.
 POINTS_ON_DRIVER = 1_000_000
@@ -81,7 +81,7 @@ def bucket_points(bucket: Thresholds, steps: np.ndarray, most_points: int, folde
 
 def gain_rows(
     spark: SparkSession, buckets: Sequence[Points], names: CurveNames, most_points: int
-) -> pa.Table | DataFrame:
+) -> pa.Table | PythonStep:
     """The `gain` table, which is on the driver if it is small."""
     thresholds = np.zeros(len(names), np.int64)
     for bucket in buckets:
@@ -116,7 +116,7 @@ def gain_rows(
 
     if lengths.sum() + listed_nodes <= POINTS_ON_DRIVER:
         return labelled(gain.toArrow().sort_by([("curve", "ascending"), ("point_number", "ascending")]))
-    return mapped(gain, labelled_batches, spark_schema(SCHEMAS["gain"]))
+    return PythonStep(gain, labelled_batches, spark_schema(SCHEMAS["gain"]), len(gain.columns))
 
 
 def _frame(spark: SparkSession, buckets: Sequence[Points], is_thinned: np.ndarray, tasks: int) -> DataFrame:

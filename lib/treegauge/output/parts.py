@@ -30,7 +30,7 @@ def stored_form(name: str, run_id: str, rows: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
-def write_table(name: str, run_id: str, table: pa.Table | DataFrame, folder: Place) -> None:
+def write_table(name: str, run_id: str, table: pa.Table | DataFrame | PythonStep, folder: Place) -> None:
     if isinstance(table, pa.Table):
         folder.make_folder()
         _write_parts([stored_form(name, run_id, table)], folder)

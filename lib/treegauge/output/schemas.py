@@ -5,10 +5,12 @@ import pyarrow as pa
 lazy import pandas as pd
 lazy from pyspark.sql import DataFrame
 
+lazy from treegauge.spark.tasks import PythonStep
+
 FORMAT_VERSION = 1
 
 # Without `run_id`. A table that can grow with the rows is a DataFrame; any other may be on the driver.
-type Tables = dict[str, pa.Table | DataFrame]
+type Tables = dict[str, pa.Table | DataFrame | PythonStep]
 
 TEXT, NUMBER, WHOLE, TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("us", tz="UTC")
 

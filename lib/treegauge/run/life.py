@@ -67,7 +67,7 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
             source = open_source(spark, data, settings)
         for note in source.notes:
             progress.note(note)
-        job = Job(spark, source, progress, partial(work.open, spark), data)
+        job = Job(spark, source, progress, partial(work.open, spark), data, is_command)
         if destination is not None:
             destination.keep_clear_of(sources.behind(source.frame))
         if not shares_our_disk(spark):

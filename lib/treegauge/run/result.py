@@ -298,4 +298,7 @@ class Result:
         }
 
     def _drawable(self, tables: dict[str, Any]) -> dict[str, Any]:
-        return {name: stored_form(name, self.run_id, t) if isinstance(t, pa.Table) else t for name, t in tables.items()}
+        return {
+            name: stored_form(name, self.run_id, table) if isinstance(table, pa.Table) else as_frame(table)
+            for name, table in tables.items()
+        }

@@ -49,8 +49,6 @@ def plan_forest(
     rules = rules._replace(
         hurdle=-1.0 if settings.votes else _HURDLE, keeps_shares=bool(classes) and not settings.votes
     )
-    # Reasons need every node's value, and the shares of many classes are kept only on request.
-    rules = rules._replace(describes_inner=rules.keeps_shares and classes > 2)
     plan = Plan(coded, rules, settings.seed, partial(_repeats, settings.seed, rates), rows_each, settings.task_rows)
     if (rates > rate).any() and settings.votes:
         plan = replace(plan, class_factors=np.tile(rate / rates, (max(settings.trees, MOST_TREES), 1)))
