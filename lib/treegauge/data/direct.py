@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import SparkSession, types
 
+from treegauge.data.formats.to_spark import for_spark
 from treegauge.spark.session import is_local
-from treegauge.spark.tasks import PythonStep, even_ranges, task_count, task_numbers
+from treegauge.spark.tasks import PythonStep, even_ranges, generating_step, task_count
 lazy from treegauge.data.columns import Columns
 
 _ROWS_OF_A_BATCH, _ROW_GROUPS_OF_A_TASK = 131_072, 64
@@ -26,7 +27,7 @@ class DirectScan:
     row_groups: list[tuple[str, int]]
     labels: dict[str, str]
     numbers: dict[str, str]
-    """Each is the names of columns by their aliases. Labels keep their types, and numbers become doubles."""
+    """Each is the names of columns by their aliases. Labels get Spark's types, and numbers become doubles."""
 
     @classmethod
     def of(cls, columns: Columns, labels: Mapping[str, str], numbers: Mapping[str, str]) -> DirectScan | None:
@@ -50,19 +51,17 @@ class DirectScan:
         groups = len(self.row_groups)
         tasks = even_ranges(groups, task_count(spark, groups, _ROW_GROUPS_OF_A_TASK))
 
-        def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                for task in batch["id"].to_pylist():
-                    for place in tasks[task]:
-                        yield from self._read(*self.row_groups[place])
+        def read(places: range) -> Iterator[pa.RecordBatch]:
+            for place in places:
+                yield from self._read(*self.row_groups[place])
 
-        return PythonStep(task_numbers(spark, len(tasks)), read, None)
+        return generating_step(spark, read, tasks)
 
     def _read(self, path: str, group: int) -> Iterator[pa.RecordBatch]:
         names = list({*self.labels.values(), *self.numbers.values()})
         with pq.ParquetFile(path) as file:
             for batch in file.iter_batches(_ROWS_OF_A_BATCH, [group], names, use_threads=False):
-                labels = {alias: _decoded(batch[name]) for alias, name in self.labels.items()}
+                labels = {alias: for_spark(batch[name]) for alias, name in self.labels.items()}
                 # Adding 0 makes -0.0 and 0.0 one value.
                 numbers = {
                     alias: pc.add(batch[name].cast(pa.float64(), safe=False), 0.0)
@@ -86,7 +85,3 @@ def _is_plain(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     is_number = pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
     return is_number or kind in (pa.bool_(), pa.string(), pa.large_string())
-
-
-def _decoded(labels: pa.Array) -> pa.Array:
-    return labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels

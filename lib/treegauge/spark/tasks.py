@@ -126,7 +126,7 @@ def fan_out[Item, Answer](
 
     if not items or is_light(spark, steps):
         return list(map(work, items))
-    answers = dict(pair for pairs in each_partition(task_numbers(spark, len(items)), run) for pair in pairs)
+    answers = dict(pair for pairs in each_partition(_numbers(spark, len(items)), run) for pair in pairs)
     return [answers[number] for number in range(len(items))]
 
 
@@ -134,13 +134,20 @@ def generate[Item](
     spark: SparkSession, make: Callable[[Item], Iterable[pa.RecordBatch]], items: Sequence[Item], schema: Any
 ) -> DataFrame:
     """A DataFrame with one partition for each item, which holds the batches made from it."""
+    return generating_step(spark, make, items, schema).frame()
+
+
+def generating_step[Item](
+    spark: SparkSession, make: Callable[[Item], Iterable[pa.RecordBatch]], items: Sequence[Item], schema: Any = None
+) -> PythonStep:
+    """As `generate`, for rows that go on to another function. Only rows that enter the JVM need a schema."""
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for number in batch["id"].to_pylist():
                 yield from make(items[number])
 
-    return mapped(task_numbers(spark, len(items)), run, schema)
+    return PythonStep(_numbers(spark, len(items)), run, schema)
 
 
 def start_workers(spark: SparkSession, load: Callable[[], object]) -> None:
@@ -189,5 +196,5 @@ def even_ranges(count: int, parts: int) -> list[range]:
     return [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
-def task_numbers(spark: SparkSession, count: int) -> DataFrame:
+def _numbers(spark: SparkSession, count: int) -> DataFrame:
     return spark.range(0, count, 1, max(count, 1))
