@@ -5,6 +5,8 @@ Spark would turn each value into a row and back on its way to Python, which take
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -41,7 +43,8 @@ class DirectScan:
         try:
             for path in columns.source.parquet_files:
                 with pq.ParquetFile(path) as file:
-                    stored.add(tuple(file.schema_arrow.field(name).type for name in names))
+                    schema = file.schema_arrow
+                    stored.add(tuple(schema.field(name).type for name in names))
                     row_groups += [(path, group) for group in range(file.num_row_groups)]
         except KeyError, OSError, pa.ArrowException:
             return None
@@ -52,22 +55,23 @@ class DirectScan:
         tasks = even_ranges(groups, task_count(spark, groups, _ROW_GROUPS_OF_A_TASK))
 
         def read(places: range) -> Iterator[pa.RecordBatch]:
-            for place in places:
-                yield from self._read(*self.row_groups[place])
+            # Opening a file parses the footer of all its row groups, so a task does that once.
+            for path, own in groupby(self.row_groups[places.start : places.stop], itemgetter(0)):
+                with pq.ParquetFile(path) as file:
+                    for _, group in own:
+                        yield from self._read(file, group)
 
         return generating_step(spark, read, tasks)
 
-    def _read(self, path: str, group: int) -> Iterator[pa.RecordBatch]:
+    def _read(self, file: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:
         names = list({*self.labels.values(), *self.numbers.values()})
-        with pq.ParquetFile(path) as file:
-            for batch in file.iter_batches(_ROWS_OF_A_BATCH, [group], names, use_threads=False):
-                labels = {alias: for_spark(batch[name]) for alias, name in self.labels.items()}
-                # Adding 0 makes -0.0 and 0.0 one value.
-                numbers = {
-                    alias: pc.add(batch[name].cast(pa.float64(), safe=False), 0.0)
-                    for alias, name in self.numbers.items()
-                }
-                yield pa.record_batch(labels | numbers)
+        for batch in file.iter_batches(_ROWS_OF_A_BATCH, [group], names, use_threads=False):
+            labels = {alias: for_spark(batch[name]) for alias, name in self.labels.items()}
+            # Adding 0 makes -0.0 and 0.0 one value.
+            numbers = {
+                alias: pc.add(batch[name].cast(pa.float64(), safe=False), 0.0) for alias, name in self.numbers.items()
+            }
+            yield pa.record_batch(labels | numbers)
 
 
 def _plain_names(columns: Columns, given: Mapping[str, str], kinds: tuple[type, ...]) -> dict[str, str]:
