@@ -99,10 +99,9 @@ def _describe(
     booster: Any, request: Request, stops_early: bool, classes: Any = None, missing: list[float] | None = None
 ) -> Model:
     """After early stopping a wrapper predicts from its best round, and a Booster from all of them."""
-    try:
-        learner = json.loads(booster.save_config())["learner"]
-    except library("xgboost").core.XGBoostError:
-        raise UserError("The Booster is not fitted. Give the one that xgboost.train returns.") from None
+    if not booster.num_features():
+        raise UserError("The Booster is not fitted. Give the one that xgboost.train returns.")
+    learner = json.loads(booster.save_config())["learner"]
     objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
     if int(sizes.get("num_target", 1)) > 1:
         raise UserError("The XGBoost model predicts several targets at once. Give a model of one response.")
