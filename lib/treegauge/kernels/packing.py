@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from treegauge.kernels.compiled import inlined, lean_kernel
 from treegauge.kernels.flat import MISSING_LEFT, SUBSET, Tree
@@ -11,10 +12,10 @@ from treegauge.kernels.routing import UNPLACED, side_of
 
 # A leaf is its own left child and sends every code left, so a row that has arrived stays where it is.
 _NARROW = np.dtype([("slot", "u2"), ("cut", "u2"), ("left", "u4")])
-_WIDE = np.dtype([("slot", "u2"), ("levels", "u2"), ("cut", "u4"), ("left", "u4"), ("first_bit", "u4")])
+_WIDE = np.dtype([("slot", "u2"), ("mask", "u2"), ("cut", "u4"), ("left", "u4"), ("first_bit", "u4")])
 
 _MOST_LEVELS, _MOST_BITS = 1_024, 2**31
-# In the place of `levels`: the flat tree has to be asked.
+# In the place of `mask`: the flat tree has to be asked.
 _LOOK_UP = 65_535
 
 
@@ -30,7 +31,7 @@ class Slots(NamedTuple):
 class Packed(NamedTuple):
     nodes: np.ndarray
     bits: np.ndarray | None
-    """For a subset of few levels, a bit for each level and then one for missing, set where it goes right."""
+    """For a subset of few levels, a bit for each code under its mask, set where it goes right. The last is missing."""
     tree: Tree | None
     """Only where surrogates or subsets of many levels need it."""
 
@@ -52,7 +53,7 @@ def pack(tree: Tree, level_counts: np.ndarray, slots: Slots) -> Packed:
     if is_narrow:
         return Packed(nodes, None, None)
     # An entry of `subsets` takes two words at least.
-    most = min(len(tree.subsets) // 2, len(nodes)) * (min(level_counts.max(), _MOST_LEVELS) + 1)
+    most = min(len(tree.subsets) // 2, len(nodes)) * 2 * min(level_counts.max(), _MOST_LEVELS)
     bits = np.empty(min(most, _MOST_BITS) // 64 + 2, np.uint64)
     return Packed(nodes, bits, tree if _pack_subsets(tree, level_counts, nodes, bits) else None)
 
@@ -71,23 +72,24 @@ def _pack_subsets(tree: Tree, level_counts: np.ndarray, nodes: np.ndarray, bits:
     """Returns whether any node has to be looked up. An ordered split reads the first bit, which is clear."""
     used, looks_up, bits[0] = 1, False, 0
     for at in range(len(nodes)):
-        nodes[at].levels, nodes[at].first_bit = 0, 0
+        nodes[at].mask, nodes[at].first_bit = 0, 0
         has_surrogate = len(tree.surrogate) and tree.surrogate[at]
         if not (has_surrogate or tree.flags[at] & SUBSET) or not tree.left[at]:
             continue
         levels, entry = level_counts[tree.predictor[at]], tree.cut[at]
-        if has_surrogate or levels > _MOST_LEVELS or used + levels >= _MOST_BITS:
-            nodes[at].slot, nodes[at].levels, looks_up = tree.predictor[at], _LOOK_UP, True
+        mask = (1 << 64 - leading_zeros(levels)) - 1
+        if has_surrogate or levels > _MOST_LEVELS or used + mask >= _MOST_BITS:
+            nodes[at].slot, nodes[at].mask, looks_up = tree.predictor[at], _LOOK_UP, True
             continue
         # Filling whole words runs on into bits that the next subset sets anew.
         usual, kept = uint64(0) - uint64(not tree.flags[at] & MISSING_LEFT), ~(~uint64(0) << uint64(used & 63))
         bits[used >> 6] = bits[used >> 6] & kept | usual & ~kept
-        for word in range((used >> 6) + 1, ((used + levels) >> 6) + 1):
+        for word in range((used >> 6) + 1, ((used + mask) >> 6) + 1):
             bits[word] = usual
         for item in tree.subsets[entry + 1 : entry + 1 + tree.subsets[entry]]:
             bit = used + (item >> 1)
             bits[bit >> 6] ^= (uint64(item) ^ usual) << uint64(63) >> uint64(63 - (bit & 63))
-        nodes[at].levels, nodes[at].first_bit, used = levels, used, used + levels + 1
+        nodes[at].mask, nodes[at].first_bit, used = mask, used, used + mask + 1
     return looks_up
 
 
@@ -97,7 +99,7 @@ def turn(
 ) -> np.uint64:
     """1 to go right. `codes[row:]` are the row's own, for surrogates."""
     if tree is not None:  # noqa: SIM102 (Numba drops only a test that stands alone)
-        if node.levels == _LOOK_UP:
+        if node.mask == _LOOK_UP:
             split, missing = int64(at), np.iinfo(codes.dtype).max
             side = side_of(code, missing, tree.flags[split], tree.cut[split], tree.subsets)
             while side == UNPLACED and len(tree.surrogate) and tree.surrogate[split]:
@@ -107,5 +109,5 @@ def turn(
             return uint64(not tree.flags[at] & MISSING_LEFT) if side == UNPLACED else uint64(side)
     if bits is None:
         return uint64(code > node.cut)
-    bit = uint64(node.first_bit) + min(uint64(code), uint64(node.levels))
+    bit = uint64(node.first_bit) + (uint64(code) & uint64(node.mask))
     return (bits[bit >> uint64(6)] >> (bit & uint64(63)) & uint64(1)) + uint64(code > node.cut)

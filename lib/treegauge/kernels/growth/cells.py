@@ -12,6 +12,8 @@ from treegauge.kernels.compiled import inlined
 from treegauge.kernels.growth.state import FEW, MISSING, Cells
 from treegauge.kernels.instructions import add_pair, copy_pair, count_below, count_bits
 
+_FEW_BINS = 512
+
 
 @inlined
 def few_cells(column: np.ndarray, rows: np.ndarray, terms: np.ndarray, tallies: np.ndarray | None, cells: Cells) -> int:
@@ -23,7 +25,10 @@ def few_cells(column: np.ndarray, rows: np.ndarray, terms: np.ndarray, tallies: 
         keys[i] = column[rows[i]] * FEW + i
     for i in range(len(rows)):
         key = keys[i]
-        place = count_below(keys, key, 8) if len(rows) <= 8 else count_below(keys, key, FEW)
+        if len(rows) <= 8:
+            place = count_below(keys, key, 8)
+        else:
+            place = count_below(keys, key, 16) if len(rows) <= 16 else count_below(keys, key, FEW)
         cells.code[place] = uint32(key) // FEW
         copy_pair(cells.terms, place, terms, i)
         if tallies is not None:
@@ -100,11 +105,14 @@ def _rank_codes(column: np.ndarray, bins: int, rows: np.ndarray, cells: Cells) -
     """Gather the rows' codes, prepare `_rank` for them, and return how many differ."""
     occupied, count = cells.occupied, uint64(0)
     for i in range(len(rows)):
-        code = uint64(column[rows[i]])
-        cells.gathered[i] = code
+        cells.gathered[i] = column[rows[i]]
+    for i in range(len(rows)):
+        code = uint64(uint32(cells.gathered[i]))
         occupied[code >> uint64(6)] |= uint64(1) << (code & uint64(63))
-    # Only the words that have a bit set are visited, 64 words to a page.
-    for page in range((bins + 4095) >> 12):
+    # Of many words, only those that have a bit set are visited, 64 words to a page.
+    for word in range(uint64((bins + 63) >> 6 if bins <= _FEW_BINS else 0)):
+        count = _rank_word(cells, word, count)
+    for page in range((bins + 4095) >> 12 if bins > _FEW_BINS else 0):
         first, words = uint64(page * 64), uint64(0)
         for word in range(64):
             words |= uint64(occupied[first + uint64(word)] != 0) << uint64(word)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treegauge.kernels.flat import SUBSET, Tree
+from treegauge.kernels.flat import Tree
+from treegauge.kernels.growth.ends import copy_nodes, copy_splits, list_rows
 from treegauge.kernels.growth.loop import Space, grow_nodes
 from treegauge.kernels.growth.state import (
     ABSOLUTE,
@@ -20,6 +21,7 @@ from treegauge.kernels.growth.state import (
     new_totals,
 )
 from treegauge.kernels.growth.surrogates import Surrogates
+from treegauge.kernels.lanes import LANES
 
 _NO_GUIDE = np.empty(0, GUIDE)
 _NEAR_CODES = 250_000
@@ -53,7 +55,9 @@ class Grower:
         self._unit = 1.0 if rules.classes else _power_of_two_near(np.abs(response).max())
         self._weight_unit = 1.0 if weight is None else _power_of_two_near(weight.max())
         self._response = response / self._unit
-        self._weight = None if weight is None else np.maximum(weight / self._weight_unit, 1e-100)
+        self._weight = np.empty(0) if weight is None else np.maximum(weight / self._weight_unit, 1e-100)
+        order = np.argsort(self._response, kind="stable") if rules.criterion == ABSOLUTE else np.arange(rows)
+        self._order = order.astype(np.uint32)
         self._two_sums = rules.criterion == SQUARED or (rules.criterion == GINI and rules.classes == 2)
         self._cells = new_cells(rows)
         self._totals = None if self._two_sums else new_totals(rows, rules.classes)
@@ -67,12 +71,13 @@ class Grower:
             subsets=np.empty(16 * rows + (rules.surrogates + 3) * (MISSING + 2), np.uint32),
             pending=np.empty((rows + 2, 6), np.int64),
             order=np.empty(width, np.uint32),
-            terms=np.empty((rows + 1, 2)),
+            rows=np.empty(2 * (rows + LANES), np.uint32),
+            cases=np.zeros((2 * (rows + LANES), 2)),
             sides=np.empty(rows, np.uint8),
-            spare_rows=np.empty(rows + 1, np.uint32),
             by_row=np.ascontiguousarray(table.codes.T if near else table.codes[:0]),
             near=self._flat._replace(codes=np.empty(near, np.uint16), stride=1),
             near_repeats=np.empty(near, np.uint8),
+            is_unweighted=weight is None,
         )
 
     def grow(self, repeats: np.ndarray, seed: int | np.uint64 = 0, guide: np.ndarray | None = None) -> Grown:
@@ -89,16 +94,12 @@ class Grower:
         # A bag of a tiny table can be empty. Its tree is the one leaf of all the rows.
         if not repeats.any():
             rules, repeats = rules._replace(max_depth=0), np.ones_like(repeats)
+        repeats = repeats.astype(np.uint8, copy=False)
         while True:
-            rows = np.flatnonzero(repeats).astype(np.uint32)
-            if self.rules.criterion == ABSOLUTE:
-                rows = rows[np.argsort(self._response[rows], kind="stable")]
-            cases = np.empty((len(rows), 2))
-            cases[:, 0] = repeats[rows] if self._weight is None else repeats[rows] * self._weight[rows]
-            cases[:, 1] = self._response[rows]
+            taken = list_rows(self._order, repeats, self._weight, self._response, self._space.rows, self._space.cases)
             self._space.order[:] = np.arange(len(self._space.order))
             sizes = grow_nodes(
-                *(self._flat, rows, cases, repeats.astype(np.uint8, copy=False), self._tallies, rules),
+                *(self._flat, taken, repeats, self._tallies, rules),
                 *(np.uint64(seed), _NO_GUIDE if guide is None else guide.copy(), self._space),
                 *(self._cells, self._totals, standins),
             )
@@ -121,29 +122,28 @@ class Grower:
         nodes = self._space.splits[:size]
         others = nodes[:0] if standins is None else standins.splits[1:surrogates]
 
-        def of_splits(name: str) -> np.ndarray:
-            return np.concatenate([nodes[name], others[name]])
-
-        below, above, predictor, flags = map(of_splits, ("cut", "above", "predictor", "flags"))
-        links = of_splits("surrogate") if len(others) else np.empty(0, np.uint32)
-        links[links > 0] += np.uint32(size - 1)
-        midway = (below + np.maximum(above, 1) - 1) >> 1
-        if (parts_missing := above == MISSING).any():
-            midway[parts_missing] = self.table.bins[predictor[parts_missing]] - 1
+        splits = size + len(others)
         tree = Tree(
-            left=nodes["left"].copy(),
-            value=nodes["value"][:, None] * self._unit,
-            predictor=predictor,
-            cut=np.where(flags & SUBSET, below, midway),
-            flags=flags,
-            surrogate=links,
+            left=np.empty(size, np.uint32),
+            value=np.empty((size, 1)),
+            predictor=np.empty(splits, np.uint16),
+            cut=np.empty(splits, np.uint32),
+            flags=np.empty(splits, np.uint8),
+            surrogate=np.empty(splits if len(others) else 0, np.uint32),
             subsets=self._space.subsets[:words].copy(),
             mixtures=np.empty(0) if self._totals is None else self._totals.mixtures[:mixed].copy(),
         )
+        below, above, gain = np.empty(splits, np.uint32), np.empty(splits, np.uint16), np.empty(splits)
+        risk, tally = np.empty(size), np.empty(size, np.uint32)
+        copy_nodes(nodes, tree, risk, tally)
+        for first, own in ((0, nodes), (size, others)):
+            copy_splits(own, first, self.table.bins, tree, below, above, gain)
         # For two classes, Gini impurity is twice the squared error of 0 and 1.
         factor = self._weight_unit * self._unit * (2 if self._two_sums and self.rules.classes else 1)
         factor *= self._unit if self.rules.criterion == SQUARED else 1
-        return Grown(tree, below, above, of_splits("gain") * factor, nodes["risk"] * factor, nodes["tally"].copy())
+        for values, unit in ((tree.value, self._unit), (gain, factor), (risk, factor)):
+            values *= unit
+        return Grown(tree, below, above, gain, risk, tally)
 
 
 def _power_of_two_near(size: float) -> float:

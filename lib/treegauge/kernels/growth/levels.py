@@ -1,13 +1,15 @@
 """Orders and subsets of a predictor's levels. A run is the cells of one level."""
 
 import numpy as np
-from numba import int64, uint32
+from numba import int64, uint32, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.growth.cells import copy_cells
 from treegauge.kernels.growth.scans import class_gain, class_totals
-from treegauge.kernels.growth.state import ABSOLUTE, MARGIN, MISSING, SQUARED, Cells, Rules, Totals
+from treegauge.kernels.growth.state import ABSOLUTE, FEW, MARGIN, MISSING, Cells, Rules, Totals
+from treegauge.kernels.instructions import copy_pair, count_bits, span
+from treegauge.kernels.lanes import LANES, as_bits, load
 
 EVERY_SUBSET_UP_TO = 10
 
@@ -46,13 +48,13 @@ def merge_classes(cells: Cells, count: int, totals: Totals) -> int:
 
 @inlined
 def arrange_runs(cells: Cells, runs: int, criterion: int, label: int) -> None:
-    """Copy the runs to the second half, by their mean, median or share of a class. A copy's code is its run's rank."""
+    """Copy the runs to the second half, by their median or their share of a class. A copy's code is its run's rank."""
     for run in range(runs):
         terms = cells.terms[cells.run_start[run] : cells.run_start[run + 1]]
         weight, key, at = 0.0, 0.0, 0
         for cell in range(len(terms)):
             weight += terms[cell, 0]
-            key += terms[cell, 1] if criterion == SQUARED else terms[cell, 0] * (terms[cell, 1] == label)
+            key += terms[cell, 0] * (terms[cell, 1] == label)
         key /= weight
         if criterion == ABSOLUTE:
             below = terms[0, 0]
@@ -67,6 +69,37 @@ def arrange_runs(cells: Cells, runs: int, criterion: int, label: int) -> None:
         run, first = cells.run_order[rank], to
         to = copy_cells(cells, cells.run_start[run], cells.run_start[run + 1], to)
         cells.code[first:to] = rank
+
+
+@inlined
+def arrange_cells(cells: Cells, runs: int, tallies: np.ndarray | None) -> None:
+    """As `arrange_runs` by their means, where each run is one cell."""
+    keys = span(cells.run_key, 0, runs)
+    for run in range(len(keys)):
+        keys[run], cells.run_order[run], cells.run_start[run] = cells.terms[run, 1] / cells.terms[run, 0], run, run
+    if runs <= FEW:
+        _rank_by_key(cells.run_key, runs, cells.run_order)
+    else:
+        _sort_by_key(keys, cells.run_order)
+    for rank in range(uint64(runs)):
+        run, to = cells.run_order[rank], uint64(runs) + rank
+        cells.code[to] = rank
+        copy_pair(cells.terms, to, cells.terms, run)
+        if tallies is not None:
+            cells.tally[to] = cells.tally[run]
+
+
+@inlined
+def _rank_by_key(keys: np.ndarray, count: int, order: np.ndarray) -> None:
+    """For few keys: each counts those below it, which needs no branch. Equal keys keep their order."""
+    taken = uint64(0)
+    for at in range(uint64(count)):
+        below = uint64(0)
+        for first in range(0, count, LANES):
+            below |= as_bits(keys[at] > load(keys, first)) << uint64(first)
+        least = count_bits(below & (uint64(1) << uint64(count)) - uint64(1))
+        rank = least + uint64(trailing_zeros(~(taken >> least)))
+        order[rank], taken = at, taken | uint64(1) << rank
 
 
 @step

@@ -8,10 +8,11 @@ from numba import int64, uint64
 from treegauge.kernels.compiled import lean_kernel
 from treegauge.kernels.draws import mix
 from treegauge.kernels.flat import MISSING_LEFT, SUBSET
-from treegauge.kernels.growth.nodes import copy_near, describe, mark_sides, partition, write_mixture
+from treegauge.kernels.growth.nodes import copy_near, count_repeats, describe, mark_sides, partition, write_mixture
 from treegauge.kernels.growth.search import search
 from treegauge.kernels.growth.state import FEW, MARGIN, MISSING, Cells, Flat, Node, Rules, Totals
 from treegauge.kernels.growth.surrogates import Surrogates, find_surrogates, surrogate_side
+from treegauge.kernels.instructions import span
 from treegauge.kernels.routing import LEFT, RIGHT, UNPLACED
 
 
@@ -21,21 +22,23 @@ class Space(NamedTuple):
     pending: np.ndarray
     """Nodes to visit: number, first row, row after the last, depth, seed, and number in the guide."""
     order: np.ndarray
-    terms: np.ndarray
+    rows: np.ndarray
+    cases: np.ndarray
+    """The rows that the tree takes, and their weights and responses. The second half of each is scratch."""
     sides: np.ndarray
-    spare_rows: np.ndarray
     by_row: np.ndarray
     """The codes as rows × predictors, from which `near` is filled."""
     near: Flat
     """A copy of the rows of one branch, small enough to stay in the processor's cache."""
     near_repeats: np.ndarray
+    is_unweighted: bool
+    """A node's weight is then its tally."""
 
 
 @lean_kernel
 def grow_nodes(
     whole_table: Flat,
-    all_rows: np.ndarray,
-    all_cases: np.ndarray,
+    taken: int,
     all_repeats: np.ndarray,
     tallies: np.ndarray | None,
     rules: Rules,
@@ -48,9 +51,10 @@ def grow_nodes(
 ) -> tuple[int, int, int, int]:
     """Returns how many nodes, surrogates, subset words and mixture numbers it wrote; no nodes if room ran out."""
     pending, order, subsets, width = space.pending, space.order, space.subsets, len(space.order)
+    all_rows, all_cases, scratch = space.rows, space.cases, len(space.rows) // 2
     room = len(subsets) - (rules.surrogates + 2) * (MISSING + 2)
     pending[0, :] = 0
-    pending[0, 2], pending[0, 4] = len(all_rows), root_seed
+    pending[0, 2], pending[0, 4] = taken, root_seed
     waiting, size, surrogates, used, near_stop = 1, 1, int64(1), int64(0), 0
     mixed = int64(0)
     while waiting:
@@ -64,7 +68,8 @@ def grow_nodes(
             visit[4],
             visit[5],
         )
-        rows, cases, terms = all_rows[start:stop], all_cases[start:stop], space.terms[: stop - start]
+        rows, cases = span(all_rows, start, stop), span(all_cases, start, stop)
+        terms = span(all_cases, scratch, scratch + stop - start)
         split.left, split.cut, split.above, split.predictor, split.flags, split.surrogate = 0, 0, 0, 0, 0, 0
         split.gain, split.tally, mixed_before = 0.0, len(rows), mixed
         weight, deviation, is_pure = describe(cases, terms, rules, totals, uint64(seed), split)
@@ -81,17 +86,14 @@ def grow_nodes(
         table, repeats = (space.near, space.near_repeats) if start < near_stop else (whole_table, all_repeats)
         tally = len(rows)
         if tallies is not None or tally < rules.min_split or rules.describes_inner:
-            tally = 0
-            for i in range(len(rows)):
-                tally += repeats[rows[i]]
-                if tallies is not None:
-                    tallies[i] = repeats[rows[i]]
+            tally = int64(weight) if tallies is None and space.is_unweighted else count_repeats(rows, repeats, tallies)
         if tally < rules.min_split:
             continue
         if used > room:
             return 0, 0, 0, 0
 
         node = Node(rows, cases, terms, weight, deviation, tally)
+        entry = span(subsets, used, len(subsets))
         floor = split.risk * (MARGIN - 1)
         bar, draw = floor, uint64(seed)
         known = guide[guided].predictor if len(guide) else -1
@@ -103,12 +105,9 @@ def grow_nodes(
                 pick = tried + int64(((draw >> uint64(32)) * uint64(width - tried)) >> uint64(32))
                 order[tried], order[pick] = order[pick], order[tried]
             predictor = order[tried]
-            column, bins, is_level = (
-                table.codes[predictor * table.stride :],
-                table.bins[predictor],
-                table.is_level[predictor],
-            )
-            gain = search(column, bins, is_level, node, tallies, rules, cells, totals, bar, split, subsets[used:])
+            column = span(table.codes, predictor * table.stride, len(table.codes))
+            bins, is_level = table.bins[predictor], table.is_level[predictor]
+            gain = search(column, bins, is_level, node, tallies, rules, cells, totals, bar, split, entry)
             if gain > bar:
                 bar, split.predictor = gain, predictor
         if not bar > floor:
@@ -121,8 +120,9 @@ def grow_nodes(
         if split.flags & SUBSET:
             split.cut, used = used, used + 1 + int64(subsets[used])
 
-        sides = space.sides[: len(rows)]
-        unplaced = mark_sides(table.codes[split.predictor * table.stride :], rows, split, subsets, cells, sides)
+        sides = span(space.sides, 0, len(rows))
+        column = span(table.codes, split.predictor * table.stride, len(table.codes))
+        unplaced = mark_sides(column, rows, split, subsets, cells, sides)
         if standins is not None:
             first = surrogates
             if rules.surrogates and not parts_missing:
@@ -151,7 +151,7 @@ def grow_nodes(
                 split.flags |= MISSING_LEFT * (lean >= 0)
             for i in range(len(rows)):
                 sides[i] = sides[i] if sides[i] != UNPLACED else LEFT if split.flags & MISSING_LEFT else RIGHT
-        middle = start + partition(rows, cases, sides, space.spare_rows, terms)
+        middle = partition(all_rows, all_cases, start, scratch, sides)
         if not unplaced:
             split.flags |= MISSING_LEFT * (middle - start >= stop - middle)
 

@@ -9,6 +9,7 @@ from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.flat import SUBSET
 from treegauge.kernels.growth.state import ABSOLUTE, MISSING, Cells, Rules, Totals
 from treegauge.kernels.instructions import copy_pair, prefetch
+from treegauge.kernels.lanes import LANES, as_bits, lanes, load_pairs, store_pairs, total, where
 from treegauge.kernels.routing import UNPLACED
 
 
@@ -17,17 +18,25 @@ def describe(
     cases: np.ndarray, terms: np.ndarray, rules: Rules, totals: Totals | None, seed: np.uint64, split: Any
 ) -> tuple[float, float, bool]:
     """Set the node's value and risk and its rows' terms. Returns its weight, its deviation and whether it is pure."""
-    weight, total, deviation, risk, is_pure = 0.0, 0.0, 0.0, 0.0, True
-    for i in range(len(cases)):
-        weight, total = weight + cases[i, 0], total + cases[i, 0] * cases[i, 1]
-        is_pure &= cases[i, 1] == cases[0, 1]
+    weights, sums, differs, first = lanes(0.0), lanes(0.0), uint64(0), cases[0, 1]
+    remaining = len(cases) - lanes(0.0, 1.0, 2.0, 3.0)
+    for at in range(0, len(cases), LANES):
+        (own, response), is_inside = load_pairs(cases, at), remaining > at
+        weights, sums = weights + where(is_inside, own), sums + where(is_inside, own * response)
+        differs |= as_bits(is_inside & (response != first))
+    weight, deviation, risk, is_pure = total(weights), 0.0, 0.0, not differs
+    if is_pure:
+        split.value, split.risk = first, 0.0
+        return weight, deviation, is_pure
     # Tied classes are settled by the node's seed, so that no class is favoured.
     if totals is None:
-        value = cases[0, 1] if is_pure else total / weight
-        for i in range(len(cases)):
-            term = cases[i, 0] * (cases[i, 1] - value)
-            terms[i, 0], terms[i, 1] = cases[i, 0], term
-            deviation, risk = deviation + term, risk + term * (cases[i, 1] - value)
+        value, deviations, squares = total(sums) / weight, lanes(0.0), lanes(0.0)
+        for at in range(0, len(cases), LANES):
+            own, response = load_pairs(cases, at)
+            apart = where(remaining > at, response - value)
+            store_pairs(terms, at, own, own * apart)
+            deviations, squares = deviations + own * apart, squares + own * apart * apart
+        deviation, risk = total(deviations), total(squares)
         if not rules.classes:
             value, risk = value + deviation / weight, risk - deviation * deviation / weight
         elif not rules.keeps_shares:
@@ -53,8 +62,18 @@ def describe(
             if totals.node[label] > most:
                 value, most = np.float64(label), totals.node[label]
         risk /= weight
-    split.value, split.risk = value, 0.0 if is_pure else risk
+    split.value, split.risk = value, risk
     return weight, deviation, is_pure
+
+
+@inlined
+def count_repeats(rows: np.ndarray, repeats: np.ndarray, tallies: np.ndarray | None) -> int:
+    tally = 0
+    for i in range(len(rows)):
+        tally += repeats[rows[i]]
+        if tallies is not None:
+            tallies[i] = repeats[rows[i]]
+    return tally
 
 
 @inlined
@@ -95,26 +114,32 @@ def mark_sides(
         for i in range(len(rows)):
             side = cells.sides[column[rows[i]]]
             sides[i], unplaced = side, unplaced + (side >> 1)
-    else:
+        return unplaced
+    highest = uint32(0)
+    for i in range(len(rows)):
+        code = column[rows[i]]
+        sides[i], highest = code > cut, max(highest, code)
+    if highest == MISSING:
         for i in range(len(rows)):
-            code = column[rows[i]]
-            sides[i], unplaced = (code > cut) + (code == MISSING), unplaced + (code == MISSING)
+            is_missing = column[rows[i]] == MISSING
+            sides[i], unplaced = sides[i] + is_missing, unplaced + is_missing
     return unplaced
 
 
 @inlined
-def partition(
-    rows: np.ndarray, cases: np.ndarray, sides: np.ndarray, spare_rows: np.ndarray, spare_cases: np.ndarray
-) -> int:
-    """Stable and without a branch: rows stay in order, so later gathers run forward through memory."""
-    left, right = uint64(0), uint64(0)
-    for i in range(len(rows)):
-        row, side = rows[i], uint64(sides[i])
-        rows[left] = spare_rows[right] = row
-        copy_pair(spare_cases, right, cases, i)
-        copy_pair(cases, left, cases, i)
+def partition(rows: np.ndarray, cases: np.ndarray, start: int, scratch: int, sides: np.ndarray) -> int:
+    """Move the node's left rows before its right ones, which wait from `scratch` on. Returns where those start.
+
+    It is stable and has no branch: rows stay in order, so later gathers run forward through memory.
+    """
+    left, right = uint64(start), uint64(scratch)
+    for i in range(uint64(len(sides))):
+        at, side = uint64(start) + i, uint64(sides[i])
+        to = right if side else left
+        rows[to] = rows[at]
+        copy_pair(cases, to, cases, at)
         left, right = left + (side ^ uint64(1)), right + side
-    for i in range(right):
-        rows[left + i] = spare_rows[i]
-        copy_pair(cases, left + i, spare_cases, i)
+    for i in range(right - uint64(scratch)):
+        rows[left + i] = rows[uint64(scratch) + i]
+        copy_pair(cases, left + i, cases, uint64(scratch) + i)
     return int64(left)

@@ -7,47 +7,76 @@ A gain is the fall in weighted impurity. `whole` says that the range holds all o
 import math
 
 import numpy as np
-from numba import int64, uint32
+from numba import int64, uint32, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.growth.state import GINI, MARGIN, TWOING, Cells, Node, Rules, Totals
+from treegauge.kernels.lanes import (
+    LANES,
+    as_bits,
+    is_rising,
+    lanes,
+    larger,
+    largest,
+    last,
+    load,
+    running_pairs,
+    store,
+    where,
+)
 
 # Under less than this share of a node's weight, a side is only rounding.
 _SLIVER = 1e-13
-
-_MARGIN_IN_BITS = round((MARGIN - 1) * 2**53)
-
-
-@inlined
-def _as_bits(gain: float) -> int:
-    """Gains order as their bits do. Keeping the best as an integer spares the loop a wait on each comparison."""
-    return int64(np.float64(gain).view(np.int64))
 
 
 @inlined
 def scan_squared(
     cells: Cells, first: int, stop: int, whole: bool, node: Node, tallies: np.ndarray | None, rules: Rules, bar: float
 ) -> tuple[int, float]:
-    """Squared error, and so also Gini for two classes."""
-    code, terms, counts = cells.code[first:stop], cells.terms[first:stop], cells.tally[first:stop]
-    weight, deviation, tally = node.weight, node.deviation, node.tally
+    """Squared error, and so also Gini for two classes. Of cuts within the margin of the best, the first wins."""
+    weight, deviation = node.weight, node.deviation
     if not whole:
-        weight, deviation, tally = 0.0, 0.0, 0
-        for at in range(len(code)):
-            weight, deviation, tally = weight + terms[at, 0], deviation + terms[at, 1], tally + counts[at]
-    centre, sliver, best = deviation / weight, weight * _SLIVER, _as_bits(bar / weight)
-    left_weight, left_deviation, left_tally, found = 0.0, 0.0, 0, -1
-    for at in range(len(code) - 1):
-        left_weight += terms[at, 0]
-        left_deviation += terms[at, 1]
+        weight, deviation = 0.0, 0.0
+        for cell in range(uint64(first), uint64(stop)):
+            weight, deviation = weight + cells.terms[cell, 0], deviation + cells.terms[cell, 1]
+    low, high = (first, stop - 1) if tallies is None else _cuts_between_leaves(cells, first, stop, rules.min_leaf)
+    centre, sliver = deviation / weight, weight * _SLIVER
+    weight_before, deviation_before, top = lanes(0.0), lanes(0.0), lanes(0.0)
+    places = lanes(0.0, 1.0, 2.0, 3.0) + first
+    for at in range(first, high, LANES):
+        weights, deviations = running_pairs(cells.terms, at)
+        left_weight, left_deviation = weight_before + weights, deviation_before + deviations
+        weight_before, deviation_before = weight_before + last(weights), deviation_before + last(deviations)
         right_weight, shift = weight - left_weight, left_deviation - left_weight * centre
-        fits = code[at] < code[at + 1]
+        fits = is_rising(cells.code, at) & (right_weight > sliver) & (high > places)
         if tallies is not None:
-            left_tally += counts[at]
-            fits &= min(left_tally, tally - left_tally) >= rules.min_leaf
-        gain = _as_bits(shift * shift / (left_weight * right_weight)) & -int64(fits & (right_weight > sliver))
-        found, best = (at, gain + _MARGIN_IN_BITS) if gain > best else (found, best)
-    return (first + found, np.int64(best).view(np.float64) * weight) if found >= 0 else (-1, bar)
+            fits = fits & (places >= low)
+        gains = where(fits, shift * shift / (left_weight * right_weight)) * weight
+        store(cells.gains, at - first, gains)
+        top, places = larger(top, gains), places + LANES
+    best = largest(top)
+    if best > bar:
+        for at in range(0, high - first, LANES):
+            gains = load(cells.gains, at)
+            hits = as_bits((gains * MARGIN >= best) & (gains > bar))
+            if hits:
+                found = at + int64(trailing_zeros(hits))
+                return first + found, cells.gains[found] * MARGIN
+    return -1, bar
+
+
+@inlined
+def _cuts_between_leaves(cells: Cells, first: int, stop: int, min_leaf: int) -> tuple[int, int]:
+    """The range of cells after which a cut leaves enough rows on both sides."""
+    low, high, left, right = first, stop - 1, cells.tally[first], cells.tally[stop - 1]
+    while left < min_leaf and low < high:
+        low += 1
+        left += cells.tally[low]
+    while right < min_leaf and low < high:
+        high -= 1
+        right += cells.tally[high]
+    return low, high
 
 
 @inlined

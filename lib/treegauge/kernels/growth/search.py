@@ -10,6 +10,7 @@ from treegauge.kernels.growth.cells import copy_cells, few_cells, known_cells, m
 from treegauge.kernels.growth.chance import MANY_LEVELS, credit_of_classes, credit_of_means
 from treegauge.kernels.growth.levels import (
     EVERY_SUBSET_UP_TO,
+    arrange_cells,
     arrange_runs,
     find_runs,
     merge_classes,
@@ -17,7 +18,7 @@ from treegauge.kernels.growth.levels import (
     write_subset,
 )
 from treegauge.kernels.growth.scans import scan_absolute, scan_classes, scan_squared
-from treegauge.kernels.growth.state import ABSOLUTE, FEW, MARGIN, MISSING, SQUARED, Cells, Node, Rules, Totals
+from treegauge.kernels.growth.state import ABSOLUTE, FEW, MARGIN, MISSING, Cells, Node, Rules, Totals
 
 
 @inlined
@@ -64,7 +65,7 @@ def search(
         if totals is not None and rules.criterion != ABSOLUTE:
             count = merge_classes(cells, count, totals)
             orders = rules.classes if rules.classes > 2 else 1
-        runs = find_runs(cells, count)
+        runs = count if totals is None else find_runs(cells, count)
         if totals is not None and orders > 1 and runs <= EVERY_SUBSET_UP_TO:
             is_better, bar = scan_subsets(cells, runs, tallies is not None, rules, totals, bar)
             if is_better:
@@ -73,6 +74,7 @@ def search(
             return bar
         if rules.hurdle >= 0 and runs > MANY_LEVELS:
             if totals is None:
+                find_runs(cells, count)
                 credit = credit_of_means(cells, runs, node.terms, True, rules.hurdle)
             elif rules.criterion == ABSOLUTE:
                 credit = credit_of_means(cells, runs, node.terms, False, rules.hurdle)
@@ -85,7 +87,10 @@ def search(
         if is_level:
             if totals is not None and orders > 1 and totals.node[order] == 0:
                 continue
-            arrange_runs(cells, runs, SQUARED if totals is None else rules.criterion, order)
+            if totals is None:
+                arrange_cells(cells, runs, tallies)
+            else:
+                arrange_runs(cells, runs, rules.criterion, order)
         elif order:
             copy_cells(cells, 0, known, count)
         at, gain = _scan(cells, first, first + count, whole, node, tallies, rules, totals, bar / credit)

@@ -98,6 +98,7 @@ class Cells(NamedTuple):
     # Free for any step.
     counts: np.ndarray
     gathered: np.ndarray
+    gains: np.ndarray
     run_start: np.ndarray
     run_key: np.ndarray
     run_order: np.ndarray
@@ -120,12 +121,13 @@ def new_cells(rows: int) -> Cells:
     codes, room = MISSING + 9, 2 * max(rows, FEW) + 8
     return Cells(
         code=np.empty(room, np.uint16),
-        terms=np.empty((room, 2)),
+        terms=np.zeros((room, 2)),
         tally=np.empty(room, np.uint32),
         occupied=np.zeros(1024, np.uint64),
         ranks=np.empty(2048, np.uint64),
         counts=np.empty(codes, np.uint32),
         gathered=np.empty(room, np.int32),
+        gains=np.empty(codes),
         run_start=np.empty(codes, np.uint32),
         run_key=np.empty(codes),
         run_order=np.empty(codes, np.uint32),
