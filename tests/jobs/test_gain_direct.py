@@ -4,10 +4,13 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.jobs.gain_reference import gain, in_many_buckets, random_rows
 from treegauge.data.direct import DirectScan
+from treegauge.errors import UserError
 
 ROWS = random_rows(5).assign(q=lambda rows: rows.p + rows.week / 3)
 TAKEN = {
@@ -19,9 +22,18 @@ TAKEN = {
     "a negative zero": (ROWS.assign(y=np.where(ROWS.y, 1.0, -0.0), p=ROWS.p * (ROWS.week - 1)), {}),
     "two scores": (ROWS.assign(y=ROWS.y.map({0: "no", 1: "yes"})), {"versus": "q"}),
     "an amount": (ROWS.assign(y=ROWS.y * ROWS.leaf), {}),
+    "a missing score": (ROWS.assign(p=ROWS.p.mask(ROWS.week == 0)), {}),
+    "rows left out for every reason": (
+        ROWS.assign(
+            y=ROWS.y.mask(ROWS.leaf == 0),
+            q=ROWS.q.mask(ROWS.leaf == 1),
+            w=ROWS.w.mask(ROWS.leaf == 2).mask(ROWS.leaf == 3, 0),
+            week=ROWS.week.astype("Int8").mask(ROWS.leaf == 4),
+        ),
+        {"versus": "q", "weight": "w", "fold": "week", "by": "shop"},
+    ),
 }
 LEFT_TO_SPARK = {
-    "a missing score": (ROWS.assign(p=ROWS.p.mask(ROWS.week == 0)), {}),
     "a filter": (ROWS, {"where": "week > 0"}),
     "an expression": (ROWS, {"by": "week % 2"}),
     "decimals": (ROWS.assign(p=[Decimal(f"{p:.3f}") for p in ROWS.p]), {}),
@@ -43,6 +55,38 @@ def test_files_give_the_tables_of_their_dataframe(spark, tmp_path, monkeypatch, 
         keys = list(own.select_dtypes(exclude="float"))
         both = (frame.sort_values(keys, ignore_index=True) for frame in (own, expected[table]))
         pd.testing.assert_frame_equal(*both, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [
+        ("p", -np.inf, "is infinite in 3 rows"),
+        ("w", -2.0, "is negative in 3 rows"),
+        ("w", np.inf, "infinite in 3 rows"),
+    ],
+)
+def test_a_mistake_is_counted_as_spark_counts_it(spark, tmp_path, column, value, message):
+    ROWS.assign(**{column: ROWS[column].mask(ROWS.index % 300 == 7, value)}).to_parquet(tmp_path / "rows.parquet")
+    with in_many_buckets(300), pytest.raises(UserError, match=message):
+        gain(tmp_path / "rows.parquet", score="p", weight="w")
+
+
+def test_nan_is_missing_and_unlabelled_rows_count_in_the_drift(spark, tmp_path):
+    later = pa.table({name: ROWS[name].mask(ROWS.leaf == at).to_numpy() for at, name in enumerate("ypq")})
+    pq.write_table(later, tmp_path / "later.parquet")
+    gain(ROWS, score="p", output=tmp_path / "out", run_id="first", no_report=True)
+    options = {"score": "p", "versus": "q", "baseline": "first", "output": tmp_path / "out", "no_report": True}
+    expected = gain(later.to_pandas(), **options)["metrics"]
+    with in_many_buckets(300):
+        pd.testing.assert_frame_equal(gain(tmp_path / "later.parquet", **options)["metrics"], expected, rtol=1e-9)
+
+
+def test_an_amount_of_many_values_is_checked_by_spark(spark, tmp_path):
+    rows = random_rows(6, 30_000).assign(y=lambda own: own.p + own.index / 7)
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=4_000)
+    expected = gain(rows, score="p")["metrics"]
+    with in_many_buckets(10_000):
+        pd.testing.assert_frame_equal(gain(tmp_path / "rows.parquet", score="p")["metrics"], expected, rtol=1e-9)
 
 
 def test_a_column_that_one_file_lacks_is_a_missing_segment(spark, tmp_path):

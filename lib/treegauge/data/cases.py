@@ -20,8 +20,10 @@ from treegauge.data.sql import key_sql, kind_of, label_sql, number_sql
 from treegauge.data.steadiness import changed, is_steady_sql
 from treegauge.errors import UserError, listed
 from treegauge.settings import limits
+from treegauge.spark.session import frame_from_arrow
 from treegauge.spark.storage import Place
 lazy from treegauge.data.columns import Columns
+lazy from treegauge.data.direct import DirectScan
 lazy from treegauge.data.sources import Source
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.shared import Analysis, Predicting
@@ -121,6 +123,7 @@ def select_cases(
     most_classes: int = limits.CLASSES,
     work: Callable[[], Place | None] | None = None,
     awaited: Sequence[str] | None = None,
+    scan: DirectScan | None = None,
 ) -> Cases:
     """Check the rows in one Spark job, and note those left out. Without a `task` or --task, the response decides.
 
@@ -131,6 +134,8 @@ def select_cases(
     A source that may give other rows at its next scan is read once, into the folder that `work` gives.
 
     With `awaited`, some or all labels may be still to come. It names the classes that are expected, if there are any.
+
+    A `scan` of the same columns spares Spark its own, where it finds few kinds of row.
     """
     screening = screen(
         columns, settings, required or {}, finite or {}, carried or {}, keeps_unlabelled=awaited is not None
@@ -145,6 +150,8 @@ def select_cases(
             rows = snapshot.frame(names)
             checked = snapshot.frame([name for name in names if name not in carried]) if carried else rows
             screening = replace(screening, rows=rows, checked=checked)
+        elif scan is not None and (kinds := scan.kinds_of_row(spark := columns.frame.sparkSession)) is not None:
+            screening = replace(screening, checked=frame_from_arrow(spark, kinds.combine_chunks()).coalesce(1))
         task, tallies = _count(screening, settings, task or getattr(settings, "task", None), most_classes)
         note = screening.verdict(_rows_by(tallies["response"], "state"))
         cases = _cases(screening, settings, task, tallies, awaited or ())

@@ -30,7 +30,7 @@ class Facet:
 
 @dataclass(frozen=True)
 class RowCounter:
-    """`rows` has `state`, which is 0 for a usable row, `response`, `weight`, `is_test` and the facets."""
+    """`rows` has `state`, which is 0 for a usable row, `copies`, `response`, `weight`, `is_test` and the facets."""
 
     rows: DataFrame
     response: DataType
@@ -54,7 +54,7 @@ class RowCounter:
             f"IF(state <= {UNLABELLED if name.startswith('segment') else USABLE}, {name}, NULL) AS {name}"
             for name in counted
         ]
-        sums = ["count(1) AS rows", "sum(weight) AS weight"]
+        sums = ["sum(copies) AS rows", "sum(weight) AS weight"]
         shown = [f"{label_sql(name, facet.held)} AS {name}" for name, facet in counted.items()]
         if "response" in names and "response" not in facets:
             value = f"IF(state = {USABLE} AND NOT {missing_sql('response', self.response)}, response, NULL)"

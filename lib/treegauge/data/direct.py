@@ -3,11 +3,13 @@
 Spark would turn each value into a row and back on its way to Python, which takes many times as long as reading it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import groupby
 from operator import itemgetter
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -15,10 +17,13 @@ from pyspark.sql import SparkSession, types
 
 from treegauge.data.formats.to_spark import for_spark
 from treegauge.spark.session import is_local
-from treegauge.spark.tasks import PythonStep, even_ranges, generating_step, task_count
+from treegauge.spark.tasks import PythonStep, each_partition, even_ranges, generating_step, task_count
 lazy from treegauge.data.columns import Columns
 
 _ROWS_OF_A_BATCH, _ROW_GROUPS_OF_A_TASK = 131_072, 64
+# Each kind of row is copied into Spark's plan, so past this many its own scan is quicker.
+_MOST_KINDS = 10_000
+_SUMS = ("copies", "whole_weight")
 # Spark and Arrow may read other types differently: decimals, dates in an old calendar, or NaN as a label.
 _LABELS = (types.IntegralType, types.BooleanType, types.StringType)
 _NUMBERS = (types.IntegralType, types.BooleanType, types.FloatType, types.DoubleType)
@@ -27,30 +32,55 @@ _NUMBERS = (types.IntegralType, types.BooleanType, types.FloatType, types.Double
 @dataclass(frozen=True)
 class DirectScan:
     row_groups: list[tuple[str, int]]
+    row_count: int
     labels: dict[str, str]
     numbers: dict[str, str]
     """Each is the names of columns by their aliases. Labels get Spark's types, and numbers become doubles."""
+    required: Sequence[str]
+    """A row that lacks one of these is of no use, nor is one whose `weight` is 0."""
 
     @classmethod
-    def of(cls, columns: Columns, labels: Mapping[str, str], numbers: Mapping[str, str]) -> DirectScan | None:
-        """None unless every file holds each of these as a plain column of one type. It gives all the source's rows."""
+    def of(
+        cls, columns: Columns, labels: Mapping[str, str], numbers: Mapping[str, str], required: Sequence[str]
+    ) -> DirectScan | None:
+        """None unless every file holds each of these as a plain column of one type. It knows nothing of --where."""
         if not (columns.source.parquet_files and is_local(columns.frame.sparkSession)):
             return None
         found = _plain_names(columns, labels, _LABELS), _plain_names(columns, numbers, _NUMBERS)
         if len(found[0]) + len(found[1]) < len(labels) + len(numbers):
             return None
-        names, row_groups, stored = [*found[0].values(), *found[1].values()], [], set()
+        names, row_groups, rows, stored = [*found[0].values(), *found[1].values()], [], 0, set()
         try:
             for path in columns.source.parquet_files:
                 with pq.ParquetFile(path) as file:
-                    schema = file.schema_arrow
+                    schema, rows = file.schema_arrow, rows + file.metadata.num_rows
                     stored.add(tuple(schema.field(name).type for name in names))
                     row_groups += [(path, group) for group in range(file.num_row_groups)]
         except KeyError, OSError, pa.ArrowException:
             return None
-        return cls(row_groups, *found) if len(stored) == 1 and all(map(_is_plain, stored.pop())) else None
+        is_plain = len(stored) == 1 and all(map(_is_plain, stored.pop()))
+        return cls(row_groups, rows, *found, required) if is_plain else None
 
     def rows(self, spark: SparkSession) -> PythonStep:
+        """The usable rows."""
+        return self._every_row(spark).then(lambda batches: map(self._usable, batches), None)
+
+    def kinds_of_row(self, spark: SparkSession) -> pa.Table | None:
+        """A row for all those that the check cannot tell apart, with their `copies` and their whole `weight`.
+
+        None if there are too many kinds, as where the response is an amount.
+        """
+
+        def count(batches: Iterator[pa.RecordBatch]) -> pa.Table | None:
+            return _merged(map(self._kinds, batches))
+
+        kinds = _merged(each_partition(self._every_row(spark), count))
+        if kinds is None or "weight" not in self.numbers:
+            return kinds
+        weight = pc.if_else(pc.equal(kinds["weight"], 1), kinds["whole_weight"], kinds["weight"])
+        return kinds.drop_columns(["weight", "whole_weight"]).append_column("weight", weight)
+
+    def _every_row(self, spark: SparkSession) -> PythonStep:
         groups = len(self.row_groups)
         tasks = even_ranges(groups, task_count(spark, groups, _ROW_GROUPS_OF_A_TASK))
 
@@ -69,9 +99,54 @@ class DirectScan:
             labels = {alias: for_spark(batch[name]) for alias, name in self.labels.items()}
             # Adding 0 makes -0.0 and 0.0 one value.
             numbers = {
-                alias: pc.add(batch[name].cast(pa.float64(), safe=False), 0.0) for alias, name in self.numbers.items()
+                alias: for_spark(pc.add(batch[name].cast(pa.float64(), safe=False), 0.0))
+                for alias, name in self.numbers.items()
             }
             yield pa.record_batch(labels | numbers)
+
+    def _usable(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        tests = [batch[alias].is_valid() for alias in self.required if batch[alias].null_count]
+        if "weight" in self.numbers:
+            tests.append(pc.not_equal(batch["weight"], 0))
+        return batch.filter(reduce(pc.and_, tests)) if tests else batch
+
+    def _kinds(self, batch: pa.RecordBatch) -> pa.Table:
+        keys = {alias: batch[alias] for alias in batch.column_names if alias in self.labels or alias == "response"}
+        for alias in self.numbers.keys() - keys.keys():
+            keys[alias] = _kind_of_number(batch[alias], is_signed=alias == "weight")
+        # Grouping is several times as quick without the keys that are the same in every row.
+        varying = {alias: keys[alias] for alias in keys if not isinstance(keys[alias], pa.Scalar)}
+        if "weight" in self.numbers:
+            rows = pa.table(varying | {"whole_weight": batch["weight"]}).group_by(list(varying), use_threads=False)
+            kinds = rows.aggregate([([], "count_all"), ("whole_weight", "sum")])
+        else:
+            kinds = pa.table(varying).group_by(list(varying), use_threads=False).aggregate([([], "count_all")])
+        columns = {
+            alias: kinds[alias] if alias in varying else pa.repeat(keys[alias], len(kinds)) for alias in sorted(keys)
+        }
+        return pa.table(columns | dict(zip(_SUMS, kinds.columns[len(varying) :], strict=False)))
+
+
+def _kind_of_number(values: pa.Array, *, is_signed: bool) -> pa.Array | pa.Scalar:
+    """All that the check asks: whether it is missing or infinite, and perhaps its sign. One value if all are alike."""
+    numbers = values.to_numpy(zero_copy_only=False)
+    if np.isfinite(numbers).all() and (not is_signed or numbers.min() > 0):
+        return pa.scalar(1.0)
+    return pc.if_else(pc.is_finite(values), pc.sign(values) if is_signed else 1.0, values)
+
+
+def _merged(parts: Iterable[pa.Table | None]) -> pa.Table | None:
+    merged = None
+    for part in parts:
+        if part is None or len(part) > _MOST_KINDS:
+            return None
+        both = part if merged is None else pa.concat_tables([merged, part])
+        sums = [name for name in _SUMS if name in both.column_names]
+        groups = both.group_by(both.column_names[: -len(sums)], use_threads=False)
+        merged = groups.aggregate([(name, "sum") for name in sums]).rename_columns(both.column_names)
+        if len(merged) > _MOST_KINDS:
+            return None
+    return merged
 
 
 def _plain_names(columns: Columns, given: Mapping[str, str], kinds: tuple[type, ...]) -> dict[str, str]:

@@ -33,7 +33,7 @@ class Screening:
     flaws: list[Flaw]
     """A row's state is the number, from 1, of its first mistake or else its first flaw; 0 if it has none."""
     checked: DataFrame
-    """`rows`, perhaps without the columns that are only carried."""
+    """`rows`, perhaps without the columns that are only carried. Or kinds of row, with their `copies`."""
     keeps_unlabelled: bool
     """Whether a row that lacks only its response is of use. That flaw then comes last."""
 
@@ -48,9 +48,11 @@ class Screening:
             key=lambda pair: (pair[1].remedy is None, self.keeps_unlabelled and pair[0] == UNLABELLED),
         )
         state = " ".join(f"WHEN {flaw.sql} THEN {number}" for number, flaw in numbered)
+        copies = "copies" if "copies" in self.checked.columns else "1L"
         return self.checked.selectExpr(
             f"CASE {state} ELSE 0 END AS state",
-            "weight" if "weight" in self.others else "1D AS weight",
+            f"{copies} AS copies",
+            "weight" if "weight" in self.others else f"double({copies}) AS weight",
             "is_test" if "is_test" in self.others else "false AS is_test",
             *self.labelled,
         )

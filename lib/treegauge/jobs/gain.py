@@ -1,6 +1,7 @@
 """The `gain` job: curves from scores, probabilities or terminal nodes that exist already."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from treegauge.data.direct import DirectScan
 from treegauge.data.sql import label_sql
 from treegauge.data.steadiness import changed
 from treegauge.errors import UserError, listed
+from treegauge.metrics import sorting
 from treegauge.metrics.accuracy import concatenate
 from treegauge.metrics.drift import Bins
 from treegauge.metrics.nodes import node_tables
@@ -52,21 +54,22 @@ def run_gain(job: Job, settings: GainSettings) -> Outcome:
             settings = settings.model_copy(update={"event": baseline.events[0]})
         awaited = [*baseline.events, *settings.probability]
 
+    task, scan = _task(columns, settings, baseline), _direct_scan(columns, settings, scores)
     cases = select_cases(
         columns,
         job.progress,
         settings,
-        task=_task(columns, settings, baseline),
+        task=task,
         required=required,
         finite=finite,
         work=partial(_any_work_folder, job),
         awaited=awaited,
+        scan=scan if scan is not None and scan.row_count > sorting.ON_DRIVER else None,
     )
     with cases:
         if cases.response_range is not None:
             _check_amounts(*cases.response_range, settings)
         if scores:
-            scan = _direct_scan(columns, cases, settings, scores)
             tables = _by_scores(job, cases, settings, list(scores), baseline, scan)
         else:
             tables = _by_nodes(job, cases, settings)
@@ -126,17 +129,21 @@ def _by_nodes(job: Job, cases: Cases, settings: GainSettings) -> Tables:
     return tables | {"metrics": metrics.filter(pc.field("metric") != "misclassification_rate")}
 
 
-def _direct_scan(columns: Columns, cases: Cases, settings: GainSettings, scores: dict[str, str]) -> DirectScan | None:
-    """Only where the check kept every row, and no SQL chooses among them."""
-    has_all_rows = sum(count.rows for count in cases.counts.values()) == cases.rows_read
-    has_all_classes = {label for _, label in cases.counts} >= set(cases.classes)
-    if not (has_all_rows and has_all_classes) or cases.has_test or {settings.where, settings.node} != {None}:
+def _direct_scan(columns: Columns, settings: GainSettings, scores: dict[str, str]) -> DirectScan | None:
+    response = columns.find(settings.response)
+    if response is None or not settings.ranks_plain_columns:
         return None
-    labels = {f"segment_{place}": by for place, by in enumerate(cases.segments)}
-    numbers = {"weight": settings.weight, "versus": settings.versus}
-    is_number = not cases.classes or isinstance(cases.keyed.schema["response"].dataType, DoubleType)
-    (numbers if is_number else labels)["response"] = settings.response
-    return DirectScan.of(columns, labels, scores | {alias: name for alias, name in numbers.items() if name is not None})
+    labels = {f"segment_{place}": by for place, by in enumerate(dict.fromkeys(settings.by))}
+    numbers = scores | {alias: name for alias in ("weight", "versus") if (name := getattr(settings, alias)) is not None}
+    required = list(numbers)
+    if settings.fold is not None:
+        labels["fold"] = settings.fold
+        required.append("fold")
+    # Under a baseline, a row without a response counts in the drift.
+    if settings.baseline is None:
+        required.append("response")
+    (numbers if isinstance(columns.type(response), DoubleType) else labels)["response"] = response
+    return DirectScan.of(columns, labels, numbers, required)
 
 
 def _by_scores(
@@ -150,6 +157,9 @@ def _by_scores(
     is_one = settings.score is not None
     scores = {_scored_event(cases, settings): aliases[0]} if is_one else _probabilities(cases, settings, aliases)
     has_test = settings.split is not None or settings.test_where is not None
+    # The scan leaves the response in its own type, which a class that no row has yet may not fit.
+    if {label for _, label in cases.counts} < set(cases.classes):
+        scan = None
     validations = ["kfold" if settings.fold is not None else "training" if has_test else "scored"]
     if has_test:
         validations.append("test")
@@ -181,6 +191,7 @@ def _by_scores(
         if settings.versus is None:
             measured, other = first.measure(), None
         else:
+            scan = scan and replace(scan, required=[*scan.required, "response"])
             second = curves(cases.keyed.drop("node"), dict.fromkeys(scores, "versus"), VERSUS)
             measured, other = compare(first, second, paired=is_paired)
     if bins is not None:

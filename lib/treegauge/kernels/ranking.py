@@ -174,10 +174,12 @@ def trace(
             other_squares += others * above_other * above_other
             if reached < decile:
                 top_decile += events * min((decile - reached) / _cases(events, others, of_amount), 1.0)
-            if events > 0 and not of_amount:
-                event_loss += events * _loss(score)
-            if others > 0 and not of_amount:
-                other_loss += others * _loss(1 - score)
+            if not of_amount:
+                # Most thresholds hold one kind of case, so one logarithm serves. A branch on it would mispredict.
+                has_events = np.float64(events > 0)
+                loss = _loss(has_events * score + (1 - has_events) * (1 - score))
+                event_loss += events * loss
+                other_loss += others * (_loss(1 - score) if min(events, others) > 0 else loss)
             brier += events * (1 - score) ** 2 + others * score**2
             hits += events
             alarms += others

@@ -132,13 +132,23 @@ def _open_spark(name: str, data: Any, settings: Any, is_command: bool, values: i
     if hasattr(type(data), "sparkSession"):
         spark = data.sparkSession
     else:
-        # An MLlib model does its work in the JVM.
-        is_brief = "model" not in dict(settings) and values is not None and values <= _BRIEF_VALUES
+        is_brief = values is not None and values <= _brief_values(name, data, settings)
         spark = open_session(settings.master, settings.remote, settings.conf, is_command, is_brief)
     loader.join()
     if isinstance(settings, Analysis) and settings.output is not None and not settings.no_report:
         Thread(target=_load_chart_engine).start()
     return spark
+
+
+def _brief_values(name: str, data: object, settings: Any) -> int:
+    """Up to this many values, the JVM has too little to do to gain from its optimising compiler."""
+    # An MLlib model does its work in the JVM.
+    if "model" in dict(settings):
+        return 0
+    # Arrow reads such scores, and without segments they make few points.
+    if name == "gain" and settings.ranks_plain_columns and not settings.by and str(data).endswith(".parquet"):
+        return 8 * _BRIEF_VALUES
+    return _BRIEF_VALUES
 
 
 def _check_executors_can_write(name: str, job: Job, settings: Any, destination: Destination | None) -> None:

@@ -55,6 +55,11 @@ class GainSettings(Analysis, Splitting):
         None, "regression gives the gain of an amount; the default for --score, no --event and over two numbers"
     )
 
+    @property
+    def ranks_plain_columns(self) -> bool:
+        """Whether scores rank the rows, and no SQL chooses among them."""
+        return {self.node, self.where, self.split, self.test_where} == {None}
+
     @model_validator(mode="after")
     def _one_ranking(self) -> Self:
         self.at_most_one("score", "probability")

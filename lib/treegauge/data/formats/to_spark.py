@@ -51,7 +51,9 @@ def for_spark(column: Any) -> Any:
         # Arrow cannot expand a dictionary of string views, which Polars gives.
         column = column.cast(pa.dictionary(column.type.index_type, spark_type(column.type)), safe=False)
     column = column.cast(spark_type(column.type), safe=False)
-    return pc.if_else(pc.is_nan(column), None, column) if column.type == pa.float64() else column
+    if column.type == pa.float64() and pc.any(is_nan := pc.is_nan(column)).as_py():
+        return pc.if_else(is_nan, None, column)
+    return column
 
 
 def map_batches(
