@@ -152,6 +152,12 @@ def test_no_credential_reaches_a_message(spark):
     assert "hunter" not in str(raised.value)
 
 
+@pytest.fixture(params=["Spark's splits", "byte ranges"])
+def either_way(monkeypatch, request):
+    if request.param == "byte ranges":
+        monkeypatch.setattr(splits, "_RANGE_BYTES", 1_000)
+
+
 @pytest.fixture
 def as_large(spark, monkeypatch):
     """Treats every file as large, and has Spark cut it into several splits."""
@@ -182,14 +188,14 @@ slow = pytest.mark.cluster
     ],
     ids=["split", "line break in a value", "utf-16", "gzip", "json lines", "json array"],
 )
-def test_a_large_file_is_read_by_tasks(spark, tmp_path, as_large, name, content, last):
+def test_a_large_file_is_read_by_tasks(spark, tmp_path, as_large, either_way, name, content, last):
     path = tmp_path / "a [b], 1%" / name
     path.parent.mkdir()
     path.write_bytes(content)
     assert rows_of(opened(spark, path)) == sorted([*ROWS, last], key=repr)
 
 
-def test_a_ragged_row_in_a_late_split(spark, tmp_path, as_large):
+def test_a_ragged_row_in_a_late_split(spark, tmp_path, as_large, either_way):
     (tmp_path / "t.csv").write_text(LINES + "600;1\n")
     with pytest.raises(UserError, match=r"A row of t\.csv has 2 values for 3 columns.*'600 \| 1'"):
         opened(spark, tmp_path / "t.csv")

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import IO
 from urllib.parse import unquote
 
@@ -20,8 +20,10 @@ from pyspark.sql import functions as sql
 from treegauge.data.formats.files import SMALL_BYTES, File, Files, binary_files, compression, first_line, literal
 from treegauge.data.formats.to_spark import parts_frame, parts_in
 from treegauge.errors import UserError
+from treegauge.spark.session import is_local
 
 BLOCK_BYTES = 16 << 20
+_RANGE_BYTES = BLOCK_BYTES
 _ARROW_CODECS = {"gz": "gzip", "zst": "zstd", "lz4": "lz4"}
 
 
@@ -91,6 +93,9 @@ def _spark_unpacks(file: File) -> bool:
 
 def lines_frame(spark: SparkSession, files: Files) -> DataFrame | None:
     """The files' lines, for `splits_in`. None if Spark would skip a file or cannot decompress it."""
+    if _has_byte_ranges(spark, files):
+        ranges = [(file, at, at + _RANGE_BYTES) for file in files.members for at in range(0, file.size, _RANGE_BYTES)]
+        return parts_frame(spark, ranges)
     names = [file.path.rpartition("/")[2] for file in files.members]
     hidden = any(name.startswith(("_", ".")) or ":" in name for name in names)
     if hidden or not files.spark_paths or not all(map(_spark_unpacks, files.members)):
@@ -101,9 +106,38 @@ def lines_frame(spark: SparkSession, files: Files) -> DataFrame | None:
     )
 
 
-def splits_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Split[pa.Buffer]]:
+def _has_byte_ranges(spark: SparkSession, files: Files) -> bool:
+    """Whether tasks can read large local files themselves. Spark would hand them over line by line, which is slow."""
+    is_plain = all(file.place and file.place.is_local and not compression(file.path) for file in files.members)
+    return is_plain and is_local(spark) and files.size > _RANGE_BYTES and b"\n" in head(spark, files.members[0])
+
+
+def splits_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Split[pa.Buffer | bytes]]:
+    if (first := next(batches, None)) is None:
+        return
+    batches = chain([first], batches)
+    if first.num_columns == 1:
+        yield from (split for part in parts_in(batches) if (split := _byte_range(*part)))
+        return
     for (path, start, closes), runs in groupby(_runs(batches), key=lambda run: run[0]):
         yield Split(unquote(path), start == 0, closes, _blocks(lines for _, lines in runs))
+
+
+def _byte_range(file: File, start: int, stop: int) -> Split[pa.Buffer | bytes] | None:
+    """The lines that start from `start` up to `stop`, if any do."""
+    with unpacked(file.path, file) as stream:
+        if start:
+            stream.seek(start - 1)
+            stream.readline(stop - start + 1)
+        text = stream.read(max(stop - stream.tell(), 0))
+        if not text:
+            return None
+        if not text.endswith(b"\n"):
+            text += stream.readline()
+        closes = not stream.read(1)
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return Split(file.path, start == 0, closes, iter([text.removesuffix(b"\n")]))
 
 
 def _runs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[str, int, bool], pa.Array]]:
