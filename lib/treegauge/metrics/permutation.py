@@ -89,7 +89,10 @@ class Permutations:
         cell_bytes = 8 * max(len(self.blocks.classes), 1) + 20
         for number, evaluation in enumerate(self.evaluations):
             sample = Sample.of(evaluation.counts, most_rows)
-            runs, cells = sample.runs(together), int(sample.taken.sum()) * sets
+            rows = int(sample.taken.sum())
+            # A power of two of runs keeps the usual numbers of cores busy to the end.
+            count = 1 << (-(-rows // together) - 1).bit_length()
+            runs, cells = sample.runs(-(-rows // count)), rows * sets
             worthwhile = cells * self.repeats // _WORTH_A_TASK + 1
             tasks = min(task_count(spark, cells * cell_bytes, budget.walking_bytes), worthwhile)
             for some in even_ranges(len(runs), tasks):
