@@ -11,7 +11,7 @@ from treegauge.data.sql import sql_name, sql_string
 from treegauge.data.staging.blocks import Blocks, Rows
 from treegauge.data.staging.scratch import fresh_name, read_arrow, write_arrow
 from treegauge.spark.session import cores, frame_from_arrow
-from treegauge.spark.tasks import even_ranges, generate, is_light
+from treegauge.spark.tasks import PythonStep, even_ranges, generating_step, is_light
 
 # Spark copies a table from the driver into each plan, cell by cell.
 _STEPS_PER_COPIED_CELL = 50
@@ -57,6 +57,16 @@ def stored_predictions(
     spark: SparkSession, blocks: Blocks, names: Sequence[str], *, with_nodes: bool = False, with_kept: bool = False
 ) -> DataFrame:
     """As `metrics.accuracy.judge` takes them, with `is_test` too."""
+    step = predictions_step(blocks, names, spark, with_nodes=with_nodes, with_kept=with_kept)
+    if not with_kept and is_light(spark, _STEPS_PER_COPIED_CELL * blocks.row_count * len(step.schema)):
+        tables = (read_arrow(blocks.folder / name).select(step.schema.names) for name in names)
+        return frame_from_arrow(spark, pa.concat_tables(tables))
+    return step.frame()
+
+
+def predictions_step(
+    blocks: Blocks, names: Sequence[str], spark: SparkSession, *, with_nodes: bool = False, with_kept: bool = False
+) -> PythonStep:
     columns = {
         "validation": StringType(),
         "is_test": BooleanType(),
@@ -72,10 +82,8 @@ def stored_predictions(
         for place in some:
             yield from (read_arrow(folder / names[place]).select(schema.names).to_batches())
 
-    if not with_kept and is_light(spark, _STEPS_PER_COPIED_CELL * blocks.row_count * len(schema)):
-        return frame_from_arrow(spark, pa.Table.from_batches(read(range(len(names)))))
     tasks = max(blocks.row_count // 2_000_000, min(cores(spark), blocks.row_count // 100_000))
-    return generate(spark, read, even_ranges(len(names), tasks), schema)
+    return generating_step(spark, read, even_ranges(len(names), tasks), schema)
 
 
 def answer_names(classes: Sequence[str] | None, with_nodes: bool) -> list[str]:

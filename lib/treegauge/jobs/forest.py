@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from treegauge.data.predictions import shown_predictions, stored_predictions
+from treegauge.data.predictions import predictions_step, shown_predictions, stored_predictions
 from treegauge.data.predictors import Predictor
 from treegauge.data.staging.binning import StoredEdges, encode_blocks
 from treegauge.kernels.growth.grower import Grown
@@ -55,7 +55,8 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
         predictions = predict_own_rows(spark, budget, progress, blocks, model, bags)
     stored = partial(stored_predictions, spark, blocks, predictions.files)
     with progress.stage("Judging the predictions"):
-        judged = judge(job.work, stored(), cases, settings, predictions.validations)
+        scan = partial(predictions_step, blocks, predictions.files)
+        judged = judge(job.work, stored(), cases, settings, predictions.validations, stored=scan)
     tables = concatenate(
         judged,
         {"metrics": model_figure("min_split", plan.rules.min_split, predictions.validations)},

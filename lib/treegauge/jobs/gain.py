@@ -176,7 +176,7 @@ def _by_scores(
             scores=scores,
             fold=settings.fold,
             carried=carried,
-            scan=scan,
+            scan=scan.rows if scan else None,
         )
 
     # DeLong's test is of unweighted classes.

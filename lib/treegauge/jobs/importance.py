@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from treegauge.data.predictions import shown_predictions, stored_predictions
+from treegauge.data.predictions import predictions_step, shown_predictions, stored_predictions
 from treegauge.data.staging.blocks import runs_holding
 from treegauge.data.staging.roles import Candidate, carried_sql, kept_columns
 from treegauge.data.staging.scratch import fresh_name
@@ -84,7 +84,8 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
     names, importance = _run_step(job, model, answer, measure)
     stored = partial(stored_predictions, spark, blocks, names, with_nodes=has_nodes(model))
     with progress.stage("Judging the predictions"):
-        tables = judge(job.work, stored(), cases, settings, [SCORED]) | {"importance": importance}
+        scan = partial(predictions_step, blocks, names)
+        tables = judge(job.work, stored(), cases, settings, [SCORED], stored=scan) | {"importance": importance}
     places = top_predictors(importance, blocks, settings.dependence)
     tables["dependence"] = _run_step(
         job,

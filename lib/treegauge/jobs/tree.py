@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 from pyspark.sql import SparkSession
 
-from treegauge.data.predictions import shown_predictions, stored_predictions
+from treegauge.data.predictions import predictions_step, shown_predictions, stored_predictions
 from treegauge.data.staging.binning import Coded, StoredBins, encode_blocks
 from treegauge.data.staging.blocks import Blocks
 from treegauge.kernels.growth.grower import Grown
 from treegauge.kernels.growth.state import GUIDE, Rules
 from treegauge.metrics.accuracy import concatenate, judge, model_figure
 from treegauge.metrics.cautions import give_cautions
+from treegauge.metrics.mistakes import ClassCosts
 from treegauge.metrics.nodes import node_tables
 from treegauge.models.ensemble import Ensemble, InMemory
 from treegauge.models.rules import terminal_numbers
@@ -159,20 +160,23 @@ def _accuracy_tables(
 ) -> Tables:
     cases, parts = prepared.cases, walks.parts
     stored = partial(stored_predictions, spark, walks.blocks)
+
+    def judge_files(names: list[str], validations: list[str], costs: ClassCosts | None = None) -> Tables:
+        scan = partial(predictions_step, walks.blocks, names)
+        return judge(work, stored(names), cases, settings, validations, class_costs=costs, stored=scan)
+
     validations = ["training"]
     if parts.folds:
         validations.append("kfold")
     if parts.has_test:
         validations.append("test")
     if not cases.classes:
-        judged = [judge(work, stored(predicted.names + predicted.fold_names), cases, settings, validations)]
+        judged = [judge_files(predicted.names + predicted.fold_names, validations)]
     else:
         class_costs, frame = walks.cost_model.class_costs(parts.training()[0]), stored(predicted.names, with_nodes=True)
         judged = [node_tables(work, frame if parts.has_test else frame.drop("is_test"), cases, settings, class_costs)]
         if parts.folds:
-            judged.append(
-                judge(work, stored(predicted.fold_names), cases, settings, ["kfold"], class_costs=class_costs)
-            )
+            judged.append(judge_files(predicted.fold_names, ["kfold"], class_costs))
         if parts.has_test:
             validations.append("test_as_trained")
     return concatenate(*judged, {"metrics": model_figure("leaves", leaves, validations)})

@@ -15,6 +15,7 @@ from treegauge.metrics.scores import validation_places
 from treegauge.metrics.sorting import Ranking, sort_curves
 from treegauge.metrics.thresholds import Thresholds
 from treegauge.output.schemas import Tables
+from treegauge.spark.tasks import Scan
 lazy from treegauge.data.cases import Cases
 
 LARGEST_PCT = np.array([1, 2, 2.5, 3, 4, 5, 7.5, 10, 15])
@@ -71,7 +72,7 @@ def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return np.divide(part, whole, out=np.zeros(len(part)), where=whole != 0)
 
 
-def regression_tables(frame: DataFrame, cases: Cases, validations: Sequence[str]) -> Tables:
+def regression_tables(frame: DataFrame, cases: Cases, validations: Sequence[str], scan: Scan | None) -> Tables:
     """The frame is as for `score_curves`, with `prediction`. The sizes of the residuals are sorted as scores are."""
     scopes, weighted = Scopes(tuple(validations), cases.segments), "weight" in frame.columns
     origin = min(max(0.0, cases.response_range[0]), cases.response_range[1]) if cases.response_range else 0.0
@@ -100,7 +101,7 @@ def regression_tables(frame: DataFrame, cases: Cases, validations: Sequence[str]
         sums[:, part.curves] = slice_up(part.table, part.starts, before, edges(part.totals[:, 0]), False)[2:]
         return sums
 
-    ranking = Ranking(read, np.zeros(1, np.int32), len(validations), 1 + len(scopes.segments))
+    ranking = Ranking(read, np.zeros(1, np.int32), len(validations), 1 + len(scopes.segments), scan)
     frame = frame.select("response", "prediction", *scopes.columns, *optional)
     slices, errors = sort_curves(frame, cases.rows_used, ranking, finish)
 

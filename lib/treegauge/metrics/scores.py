@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from treegauge.data.direct import DirectScan
 from treegauge.metrics.buckets import Entries
 from treegauge.metrics.curves import Curves
 from treegauge.metrics.mistakes import ClassCosts, Mistakes
 from treegauge.metrics.scopes import CurveNames, Scopes, nodes_of, numbers, places, weights_of
 from treegauge.metrics.sorting import Ranking
 from treegauge.spark.storage import Place
+from treegauge.spark.tasks import Scan
 lazy from treegauge.data.cases import Cases
 lazy from treegauge.settings.shared import Analysis
 
@@ -28,7 +28,7 @@ def score_curves(
     class_costs: ClassCosts | None = None,
     fold: str | None = None,
     carried: str | None = None,
-    scan: DirectScan | None = None,
+    scan: Scan | None = None,
 ) -> Curves:
     """`scores` names each event's column, or under None the column that ranks an amount.
 

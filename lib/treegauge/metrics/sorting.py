@@ -14,11 +14,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from treegauge.data.direct import DirectScan
 from treegauge.metrics.buckets import Buckets, Entries
 from treegauge.metrics.thresholds import Thresholds, pack, unpack
 from treegauge.spark.session import cores, tuned_scan
-from treegauge.spark.tasks import each_partition, gathered, mapped
+from treegauge.spark.tasks import Scan, each_partition, gathered, mapped
 
 # These count entries, and size the work without changing any result.
 ON_DRIVER = 1_000_000
@@ -42,7 +41,7 @@ class Ranking:
     """The class of each event."""
     scopes: int
     entries_per_row: int
-    scan: DirectScan | None = None
+    scan: Scan | None = None
     """A quicker way to the same rows."""
 
     @property
@@ -120,7 +119,7 @@ def sample(data: DataFrame, rows: int, ranking: Ranking) -> tuple[Entries, int]:
     if ranking.scan is None:
         drawn = data.drop("nodes").sample(fraction=fraction, seed=0).toArrow()
     else:
-        drawn = pa.Table.from_batches(chain(*each_partition(ranking.scan.rows(data.sparkSession), draw)))
+        drawn = pa.Table.from_batches(chain(*each_partition(ranking.scan(data.sparkSession), draw)))
     return ranking.read(drawn), math.ceil(per_bucket * fraction)
 
 
@@ -140,7 +139,7 @@ def sent(data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[
 
     if ranking.scan is None:
         return mapped(data, send, MESSAGES)
-    return ranking.scan.rows(data.sparkSession).then(send, MESSAGES).frame()
+    return ranking.scan(data.sparkSession).then(send, MESSAGES).frame()
 
 
 def pickled(messages: Messages) -> pa.RecordBatch:

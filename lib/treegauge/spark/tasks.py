@@ -53,6 +53,10 @@ class PythonStep:
         return made.toDF(*self.names) if self.names else made
 
 
+type Scan = Callable[[SparkSession], PythonStep]
+"""Rows that tasks read themselves. Unlike a step, it can be sent to executors."""
+
+
 def as_frame(rows: DataFrame | PythonStep) -> DataFrame:
     return rows.frame() if isinstance(rows, PythonStep) else rows
 
