@@ -52,6 +52,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=[peer for peer in PEERS if not absent.get(peer)])
     parser.add_argument("--trees", type=int, default=300)
+    parser.add_argument("--repeats", type=int, default=1, help="our time is the median of so many runs")
     arguments = parser.parse_args()
     # Numba compiles once for each machine, which is not what is measured here.
     for name in arguments.only:
@@ -65,7 +66,8 @@ def main():
     )
     for name in arguments.only:
         path = TABLES[name]()
-        shape, (own, accuracy) = pq.read_metadata(path), ours(path, arguments.trees, *same_nodes(path))
+        runs = [ours(path, arguments.trees, *same_nodes(path)) for _ in range(arguments.repeats)]
+        shape, (own, accuracy) = pq.read_metadata(path), sorted(runs, key=lambda run: run[0].seconds)[len(runs) // 2]
         cells = [name, f"{shape.num_rows:,} × {shape.num_columns - 1}", own.seconds, f"{accuracy:.4f}"]
         default, default_accuracy = ours(path, arguments.trees)
         cells += [round(own.jvm_mib), round(own.worker_mib), default.seconds, f"{default_accuracy:.4f}"]

@@ -11,6 +11,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import pyarrow as pa
@@ -108,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--repeats", type=int, default=1, help="each time is the median of so many runs")
     parser.add_argument("--cold-only", action="store_true")
     parser.add_argument("--work", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -128,8 +130,10 @@ def main():
         command = [sys.executable, __file__, "--work", case, path]
         if tool in PEERS:
             command = [python_3_14() if tool == "rapidstats" else sys.executable, "-c", PEER, tool, path]
-        cold = timed([*command, 1])
-        warm = "" if arguments.cold_only else json.loads(timed([*command, 2]).stdout.splitlines()[-1])[0]
+        repeats, warm = range(arguments.repeats), ""
+        cold = sorted((timed([*command, 1]) for _ in repeats), key=lambda run: run.seconds)[len(repeats) // 2]
+        if not arguments.cold_only:
+            warm = median(json.loads(timed([*command, 2]).stdout.splitlines()[-1])[0] for _ in repeats)
         auc, python = json.loads(cold.stdout.splitlines()[-1])[1], max(cold.worker_mib, cold.driver_mib)
         print_row(case, tool, rows, cold.seconds, warm, f"{auc:.10f}", round(cold.jvm_mib), round(python))
         seconds[case] = {"cold": cold.seconds, "warm": warm}

@@ -1,15 +1,18 @@
 """Large tables under a 2 GiB heap: python tests/benchmarks/scale.py [--only CASE...]
 
 It prints the whole process's time, the peaks of memory and each stage's time. `one` and `two` are single-core executors
-in processes of their own, timed after a run with 10 trees has started them all.
+in processes of their own, timed after a run with 10 trees has started them all, and each is pinned to a core.
 The largest table needs 35 GB of free disk.
 """
 
 import argparse
 import json
+import os
 import sys
 import tempfile
+from contextlib import suppress
 
+import psutil
 from harness import clock_stages, friedman, print_header, print_row, timed
 
 import treegauge
@@ -31,12 +34,24 @@ CASES = {
 }
 
 
+def pin_executors():
+    """Each executor and its Python workers get one core, so that none can borrow another's."""
+    family = psutil.Process().children(recursive=True)
+    executors = [process for process in family if "CoarseGrainedExecutorBackend" in str(process.cmdline())]
+    for core, executor in zip(sorted(os.sched_getaffinity(0)), executors, strict=False):
+        for process in (executor, *executor.children(recursive=True)):
+            for thread in process.threads():
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(thread.id, {core})
+
+
 def work(case, path):
     (job, _, _, options) = CASES[case]
     options = options | {"response": "y", "quiet": True, "conf": {"spark.driver.memory": "2g"}}
     options |= {"min_split": 5} if job == "forest" else {}
     if "master" in options:
         treegauge.forest(path, trees=10, **options).close()
+        pin_executors()
     stages = clock_stages()
     with tempfile.TemporaryDirectory() as output, getattr(treegauge, job)(path, output=output, **options) as result:
         r2 = result.to_pandas("metrics").query("metric == 'r2' and validation != 'training'").estimate.iloc[0]
