@@ -11,7 +11,8 @@ from numba import int64, uint32, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treegauge.kernels.compiled import inlined, step
-from treegauge.kernels.growth.state import GINI, MARGIN, TWOING, Cells, Node, Rules, Totals
+from treegauge.kernels.growth.state import GINI, MARGIN, STRETCH, TWOING, Cells, Node, Rules, Totals
+from treegauge.kernels.instructions import span
 from treegauge.kernels.lanes import (
     LANES,
     as_bits,
@@ -122,37 +123,60 @@ def scan_classes(
     totals: Totals,
     bar: float,
 ) -> tuple[int, float]:
-    code, terms, counts = cells.code[first:stop], cells.terms[first:stop], cells.tally[first:stop]
-    total, left, weight, tally = totals.node, totals.left, node.weight, node.tally
+    total, left, weight = totals.node, totals.left, node.weight
     if not whole:
         total = totals.known
-        weight, tally = class_totals(cells, first, stop, total)
-    squares = 0.0
-    for label in range(len(total)):
+        weight, _ = class_totals(cells, first, stop, total)
+    for label in range(len(left)):
         left[label] = 0.0
-        squares += total[label] * total[label]
-    # Gini follows from two running sums, whatever the number of classes: Σ left², and Σ left · total.
-    left_weight, left_squares, products, left_tally, found = 0.0, 0.0, 0.0, 0, -1
-    for at in range(len(code) - 1):
-        moved, label = terms[at, 0], uint32(terms[at, 1])
-        left_squares += moved * (2 * left[label] + moved)
-        products += moved * total[label]
-        left[label] += moved
-        left_weight += moved
-        fits = code[at] < code[at + 1]
-        if tallies is not None:
-            left_tally += counts[at]
-            fits &= min(left_tally, tally - left_tally) >= rules.min_leaf
-        if rules.criterion == GINI:
-            apart = weight * (weight * left_squares - 2 * left_weight * products) + left_weight * left_weight * squares
-            balance = weight * left_weight * (weight - left_weight)
-            # Without the last test, rounding in `apart` could pass for a gain.
-            if fits & (apart > bar * balance) and apart > _SLIVER * left_weight * left_weight * squares:
-                found, bar = first + at, apart / balance * MARGIN
-        elif fits:
+    low, high = (first, stop - 1) if tallies is None else _cuts_between_leaves(cells, first, stop, rules.min_leaf)
+    if rules.criterion == GINI:
+        return _scan_gini(cells, first, low, high, total, left, weight, bar)
+    left_weight, found = 0.0, -1
+    for at in range(first, high):
+        left[uint32(cells.terms[at, 1])] += cells.terms[at, 0]
+        left_weight += cells.terms[at, 0]
+        if at >= low and cells.code[at] < cells.code[at + 1]:
             gain = class_gain(rules.criterion, left, total, left_weight, weight)
             if gain > bar:
-                found, bar = first + at, gain * MARGIN
+                found, bar = at, gain * MARGIN
+    return found, bar
+
+
+@inlined
+def _scan_gini(
+    cells: Cells, first: int, low: int, high: int, total: np.ndarray, left: np.ndarray, weight: float, bar: float
+) -> tuple[int, float]:
+    """Gini follows from two running sums, whatever the number of classes: Σ left², and Σ left · total."""
+    squares = 0.0
+    for own in total:
+        squares += own * own
+    left_weight, left_squares, products, found = 0.0, 0.0, 0.0, -1
+    # The sums are taken for a stretch of cells, and then judged four at a time.
+    for start in range(first, high, STRETCH):
+        terms = span(cells.terms, start, min(start + STRETCH, high))
+        for cell in range(uint64(len(terms))):
+            moved, label = terms[cell, 0], uint32(terms[cell, 1])
+            left_squares += moved * (2 * left[label] + moved)
+            products += moved * total[label]
+            left[label] += moved
+            left_weight += moved
+            cells.running[cell], cells.running[cell + uint64(STRETCH)] = left_weight, left_squares
+            cells.running[cell + uint64(2 * STRETCH)] = products
+        for at in range(0, len(terms), LANES):
+            on_left, places = load(cells.running, at), lanes(0.0, 1.0, 2.0, 3.0) + (start + at)
+            mixed = weight * load(cells.running, at + STRETCH) - 2 * on_left * load(cells.running, at + 2 * STRETCH)
+            apart, balance = weight * mixed + on_left * on_left * squares, weight * on_left * (weight - on_left)
+            fits = is_rising(cells.code, start + at) & (places >= low) & (high > places)
+            # Without the last test, rounding in `apart` could pass for a gain.
+            hits = as_bits(fits & (apart > bar * balance) & (apart > _SLIVER * on_left * on_left * squares))
+            if hits:
+                store(cells.gains, 0, apart / balance)
+            while hits:
+                lane = int64(trailing_zeros(hits))
+                hits &= hits - uint64(1)
+                if cells.gains[lane] > bar:
+                    found, bar = start + at + lane, cells.gains[lane] * MARGIN
     return found, bar
 
 

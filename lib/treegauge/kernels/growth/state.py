@@ -13,6 +13,8 @@ MARGIN = 1 + 1e-12
 
 # Up to this many rows are sorted by comparing every pair, which needs no branch.
 FEW = 32
+# So many cells' running sums stay in the nearest cache.
+STRETCH = 256
 
 SPLIT = np.dtype(
     [
@@ -99,6 +101,7 @@ class Cells(NamedTuple):
     counts: np.ndarray
     gathered: np.ndarray
     gains: np.ndarray
+    running: np.ndarray
     run_start: np.ndarray
     run_key: np.ndarray
     run_order: np.ndarray
@@ -128,6 +131,7 @@ def new_cells(rows: int) -> Cells:
         counts=np.empty(codes, np.uint32),
         gathered=np.empty(room, np.int32),
         gains=np.empty(codes),
+        running=np.zeros(3 * STRETCH),
         run_start=np.empty(codes, np.uint32),
         run_key=np.empty(codes),
         run_order=np.empty(codes, np.uint32),
