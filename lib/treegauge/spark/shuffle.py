@@ -1,16 +1,17 @@
 """Shuffles Arrow tables between Python tasks."""
 
 import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, GroupedData, SparkSession
+from pyspark.sql import SparkSession
 
-from treegauge.spark.tasks import ANSWERS, as_answer, collect_answers, end_task, fan_out, fits_one_task, generate
+from treegauge.spark.tasks import each_partition, fan_out, fits_one_task, generate, mapped
 
 _BATCHES, _BATCH_BYTES = "to int, batch binary", 1 << 20
 
@@ -40,31 +41,37 @@ def shuffle[Answer](
             arrived = _by_partition(pa.concat_tables([stage.work(*one) for one in arrived]))
         return {number: finish(iter([rows])) for number, rows in arrived}
 
-    def mapped(stage: MapStage, number: int, tables: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
-        return _serialised(stage.work(number, pa.concat_tables(tables)))
+    def passed_on(stage: MapStage, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for number, tables in _received(batches):
+            yield from _serialised(stage.work(number, pa.concat_tables(tables)))
+
+    def finished(batches: Iterator[pa.RecordBatch]) -> dict[int, Answer]:
+        return {number: finish(tables) for number, tables in _received(batches)}
 
     if fits_one_task(steps):
         return fan_out(spark, in_one_task, [None], steps)[0]
     first = stages[0]
     sent = generate(spark, lambda number: _serialised(first.work(number, None)), range(partitions), _BATCHES)
-    groups = _grouped(sent, first)
-    for stage in stages[1:]:
-        groups = _grouped(_apply(groups, partial(mapped, stage), _BATCHES), stage)
-    return dict(collect_answers(_apply(groups, lambda at, own: as_answer(lambda: (at, finish(own))), ANSWERS)))
+    for before, stage in pairwise(stages):
+        sent = mapped(sent.repartitionById(before.next_partitions, "to"), partial(passed_on, stage), _BATCHES)
+    answers = each_partition(sent.repartitionById(stages[-1].next_partitions, "to"), finished)
+    return {number: answer for own in answers for number, answer in own.items()}
 
 
-def _grouped(sent: DataFrame, stage: MapStage) -> GroupedData:
-    return sent.repartitionById(stage.next_partitions, "to").groupBy("to")
+def _received(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[pa.Table]]]:
+    """Each partition of a task, and its tables. With `groupBy`, Spark would first copy them to sort them."""
+    held: dict[int, deque[pa.Table]] = defaultdict(deque)
+    for batch in batches:
+        for number, content in zip(batch["to"].to_pylist(), batch["batch"], strict=True):
+            held[number].append(pa.ipc.open_stream(content.as_buffer()).read_all())
+    # The tables are handed over, so that their reader can free them.
+    for number, own in held.items():
+        yield number, _drained(own)
 
 
-def _apply(groups: GroupedData, work: Callable[[int, Iterator[pa.Table]], Any], schema: str) -> DataFrame:
-    # Keep the Iterator annotations: from them Spark knows to stream a group batch by batch.
-    def run(key: tuple[pa.Scalar, ...], received: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        batches = (batch.as_buffer() for some in received for batch in some["batch"])
-        yield from work(key[0].as_py(), (pa.ipc.open_stream(batch).read_all() for batch in batches))
-        end_task()
-
-    return groups.applyInArrow(run, schema)
+def _drained(tables: deque[pa.Table]) -> Iterator[pa.Table]:
+    while tables:
+        yield tables.popleft()
 
 
 def _by_partition(rows: pa.Table) -> Iterator[tuple[int, pa.Table]]:

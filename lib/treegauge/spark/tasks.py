@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from treegauge.errors import UserError
 from treegauge.spark.session import cores, is_local, is_own_worker
 
-ANSWERS = "answer binary"
+_ANSWERS = "answer binary"
 # About a second's work. A step is a tenth of a microsecond, such as one row's walk down one tree.
 LIGHT_STEPS = 10_000_000
 # The steps to read one value of a table and do something simple with it.
@@ -66,7 +66,7 @@ def _freeze_objects(modules_loaded: int) -> None:
     gc.freeze()
 
 
-def end_task() -> None:
+def _end_task() -> None:
     """Freeze the libraries' objects, or Spark's garbage collection after each task would spend 70 ms on them."""
     if is_own_worker():
         _freeze_objects(len(sys.modules))
@@ -81,7 +81,7 @@ def mapped(frame: DataFrame, work: Mapping, schema: Any) -> DataFrame:
         # Spark reuses a Python worker only if it read all its input.
         for _ in rest:
             pass
-        end_task()
+        _end_task()
 
     return frame.mapInArrow(run, schema)
 
@@ -93,10 +93,10 @@ def each_partition[Answer](
     if isinstance(rows, PythonStep):
         first = rows.work
         return each_partition(rows.source, lambda batches: work(iter(first(batches))))
-    return collect_answers(mapped(rows, lambda batches: as_answer(lambda: work(batches)), ANSWERS))
+    return _collect_answers(mapped(rows, lambda batches: _as_answer(lambda: work(batches)), _ANSWERS))
 
 
-def as_answer(work: Callable[[], object]) -> Iterator[pa.RecordBatch]:
+def _as_answer(work: Callable[[], object]) -> Iterator[pa.RecordBatch]:
     try:
         answer = work()
     except UserError as error:
@@ -104,7 +104,7 @@ def as_answer(work: Callable[[], object]) -> Iterator[pa.RecordBatch]:
     yield pa.record_batch([pa.array([pickle.dumps(answer)], pa.binary())], ["answer"])
 
 
-def collect_answers(frame: DataFrame) -> list[Any]:
+def _collect_answers(frame: DataFrame) -> list[Any]:
     answers = [pickle.loads(answer.as_buffer()) for answer in frame.toArrow()["answer"]]
     if errors := [answer for answer in answers if isinstance(answer, UserError)]:
         raise min(errors, key=str)
