@@ -50,6 +50,15 @@ def tables_of(result):
     return {name: result.to_pandas(name).drop(columns="run_id") for name in result.tables if name != "runs"}
 
 
+def assert_same_tables(found, expected):
+    """In any order of rows."""
+    assert sorted(found) == sorted(expected)
+    for name, own in found.items():
+        keys = list(own.select_dtypes(exclude="float"))
+        both = (frame.sort_values(keys, ignore_index=True) for frame in (own, expected[name]))
+        pd.testing.assert_frame_equal(*both, rtol=1e-9, atol=1e-9)
+
+
 def rows_of(table, validation=None, event=None, segment=(None, None)):
     wanted = {"segment_column": segment[0], "segment_value": segment[1]}
     wanted |= {name: value for name, value in {"validation": validation, "event": event}.items() if value is not None}

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.jobs.gain_reference import gain, in_many_buckets, random_rows
+from tests.jobs.gain_reference import assert_same_tables, gain, in_many_buckets, random_rows
 from treegauge.data.direct import DirectScan
 from treegauge.errors import UserError
 
@@ -50,11 +50,8 @@ def test_files_give_the_tables_of_their_dataframe(spark, tmp_path, monkeypatch, 
     monkeypatch.setattr(DirectScan, "rows", lambda *given: scans.append(1) or plain(*given))
     with in_many_buckets(300):
         found = gain(tmp_path, score="p", **options)
-    assert bool(scans) == (name in TAKEN) and sorted(found) == sorted(expected)
-    for table, own in found.items():
-        keys = list(own.select_dtypes(exclude="float"))
-        both = (frame.sort_values(keys, ignore_index=True) for frame in (own, expected[table]))
-        pd.testing.assert_frame_equal(*both, rtol=1e-9, atol=1e-9)
+    assert bool(scans) == (name in TAKEN)
+    assert_same_tables(found, expected)
 
 
 @pytest.mark.parametrize(
