@@ -37,7 +37,8 @@ CASES = {
 def pin_executors():
     """Each executor and its Python workers get one core, so that none can borrow another's."""
     family = psutil.Process().children(recursive=True)
-    executors = [process for process in family if "CoarseGrainedExecutorBackend" in str(process.cmdline())]
+    # A worker that has ended has no command line, which as_dict allows for.
+    executors = [process for process in family if "CoarseGrainedExecutorBackend" in str(process.as_dict(["cmdline"]))]
     for core, executor in zip(sorted(os.sched_getaffinity(0)), executors, strict=False):
         for process in (executor, *executor.children(recursive=True)):
             for thread in process.threads():
