@@ -2,12 +2,9 @@
 
 import math
 import pickle
-import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,8 +13,9 @@ from pyspark.sql import DataFrame
 
 from treegauge.metrics.buckets import Buckets, Entries
 from treegauge.metrics.thresholds import Thresholds, pack, unpack
+from treegauge.spark.exchange import Inbox, Messages, Round, exchange
 from treegauge.spark.session import cores, tuned_scan
-from treegauge.spark.tasks import Scan, each_partition, gathered, mapped
+from treegauge.spark.tasks import PythonStep, Scan, each_partition, gathered
 
 # These count entries, and size the work without changing any result.
 ON_DRIVER = 1_000_000
@@ -27,9 +25,8 @@ PER_TASK = 4_000_000
 _USUAL_MOST_BUCKETS = 4_096
 TALLY = -1
 """The bucket number under which a partition's tally crosses the shuffle."""
-MESSAGES = "bucket int, chunk binary"
 
-type Messages = Iterable[tuple[int, Any]]
+type Addressed = Iterable[tuple[int, Any]]
 
 
 @dataclass(frozen=True)
@@ -65,14 +62,15 @@ def sort_curves[Answer](
     buckets = Buckets.from_sample(ranking.events, ranking.curves, *sample(data, rows, ranking))
     tasks = min(len(buckets), tasks_for(data, rows * ranking.entries_per_row))
 
-    def receive(batches: Iterator[pa.RecordBatch]) -> tuple[dict[int, Answer], Any]:
-        chunks = unpickled(batches)
-        tally = total(chunks.pop(TALLY, []))
-        return {bucket: finish(unpack(chunks.pop(bucket), buckets, bucket)) for bucket in list(chunks)}, tally
+    def receive(inbox: Inbox) -> tuple[dict[int, Answer], Any]:
+        answers = {
+            address: total(own) if address == TALLY else finish(unpack(own, buckets, address))
+            for address, own in unpickled(inbox)
+        }
+        return answers, answers.pop(TALLY, None)
 
-    messages = sent(data, ranking, buckets, lambda entries: enumerate(pack(entries, buckets)))
-    with tuned_scan(data.sparkSession, len(data.columns)):
-        answers, tally = collated(each_partition(messages.repartitionById(tasks, "bucket"), receive))
+    by_task = shuffled(data, ranking, buckets, lambda entries: enumerate(pack(entries, buckets)), Round(tasks, receive))
+    answers, tally = collated(by_task)
     return (answers, tally) if answers else sort_curves(data.limit(0), 0, ranking, finish)
 
 
@@ -123,34 +121,30 @@ def sample(data: DataFrame, rows: int, ranking: Ranking) -> tuple[Entries, int]:
     return ranking.read(drawn), math.ceil(per_bucket * fraction)
 
 
-def sent(data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[[Entries], Messages]) -> DataFrame:
-    """The messages that `address` makes of the rows' entries, and each partition's tally."""
+def shuffled(
+    data: DataFrame, ranking: Ranking, buckets: Buckets, address: Callable[[Entries], Addressed], *rounds: Round
+) -> list[Any]:
+    """The last round's answers. The first gets what `address` makes of the entries, and each partition's tally."""
     # Every bucket gets a chunk each time rows are packed. With many buckets, more rows keep the chunks large.
     at_once = math.ceil(PER_PACKING * max(1, len(buckets) / 500) / ranking.entries_per_row)
 
-    def send(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def send(batches: Iterator[pa.RecordBatch]) -> Messages:
         tally = None
         for table in gathered(batches, rows=at_once):
             entries = ranking.read(table)
             tally = total([tally, entries.tally])
-            yield pickled(address(entries))
+            yield from pickled(address(entries))
         if tally is not None:
-            yield pickled([(TALLY, tally)])
+            yield from pickled([(TALLY, tally)])
 
-    if ranking.scan is None:
-        return mapped(data, send, MESSAGES)
-    return ranking.scan(data.sparkSession).then(send, MESSAGES).frame()
-
-
-def pickled(messages: Messages) -> pa.RecordBatch:
-    addresses, contents = zip(*((address, pickle.dumps(content, 5)) for address, content in messages), strict=True)
-    return pa.record_batch([pa.array(addresses, pa.int32()), pa.array(contents, pa.binary())], ["bucket", "chunk"])
+    with tuned_scan(data.sparkSession, len(data.columns)):
+        return exchange(PythonStep.of(data) if ranking.scan is None else ranking.scan(data.sparkSession), send, *rounds)
 
 
-def unpickled(batches: Iterable[pa.RecordBatch]) -> dict[int, list[Any]]:
-    """The contents by address, sorted by checksum so that no sum depends on the order of arrival."""
-    contents = defaultdict(list)
-    for batch in batches:
-        for address, content in zip(batch["bucket"].to_pylist(), batch["chunk"], strict=True):
-            contents[address].append((zlib.crc32(content.as_buffer()), pickle.loads(content.as_buffer())))
-    return {address: [content for _, content in sorted(own, key=itemgetter(0))] for address, own in contents.items()}
+def pickled(contents: Addressed) -> Messages:
+    return ((address, pickle.dumps(content, 5)) for address, content in contents)
+
+
+def unpickled(inbox: Inbox) -> Iterator[tuple[int, list[Any]]]:
+    """The contents by address, sorted by their bytes so that no sum depends on the order of arrival."""
+    return ((address, list(map(pickle.loads, sorted(map(bytes, contents))))) for address, contents in inbox)

@@ -18,8 +18,7 @@ from treegauge.metrics.buckets import Buckets, Entries
 from treegauge.metrics.curves import Curves, Measured
 from treegauge.metrics.summaries import Z_95
 from treegauge.metrics.thresholds import Thresholds, pack, unpack
-from treegauge.spark.session import tuned_scan
-from treegauge.spark.tasks import each_partition, mapped
+from treegauge.spark.exchange import Inbox, Messages, Round
 
 type Finish = Callable[[Thresholds], Any]
 type Sorted = tuple[list[Any], Any]
@@ -99,22 +98,21 @@ def _sort_twice(
     # An entry that carries a value takes twice the room.
     tasks = sorting.tasks_for(data, 2 * rows * ranking.entries_per_row)
 
-    def pass_on(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        messages, answers = sorting.unpickled(batches), dict[int, Any]()
+    def pass_on(inbox: Inbox) -> Messages:
+        messages, answers = dict(sorting.unpickled(inbox)), dict[int, Any]()
         tally = sorting.total(messages.pop(sorting.TALLY, []))
         if messages:
-            yield sorting.pickled(_addressed(turned([*_opened(messages, first, finish_first, answers)]), second, tasks))
-        yield sorting.pickled([(sorting.TALLY, (answers, tally))])
+            placed = turned([*_opened(messages, first, finish_first, answers)])
+            yield from sorting.pickled(_addressed(placed, second, tasks))
+        yield from sorting.pickled([(sorting.TALLY, (answers, tally))])
 
-    def receive(batches: Iterator[pa.RecordBatch]) -> tuple[list[Any], tuple[dict[int, Any], Any]]:
-        messages, answers = sorting.unpickled(batches), dict[int, Any]()
+    def receive(inbox: Inbox) -> tuple[list[Any], tuple[dict[int, Any], Any]]:
+        messages, answers = dict(sorting.unpickled(inbox)), dict[int, Any]()
         earlier = messages.pop(sorting.TALLY, [])
         return earlier, (answers, sorting.total(map(squares, _opened(messages, second, finish_second, answers))))
 
-    messages = sorting.sent(data, ranking, first, lambda entries: _addressed(entries, first, tasks))
-    messages = mapped(messages.repartitionById(tasks, "bucket"), pass_on, sorting.MESSAGES)
-    with tuned_scan(data.sparkSession, len(data.columns)):
-        by_task = each_partition(messages.repartitionById(tasks, "bucket"), receive)
+    rounds = Round(tasks, pass_on), Round(tasks, receive)
+    by_task = sorting.shuffled(data, ranking, first, lambda entries: _addressed(entries, first, tasks), *rounds)
     by_first = sorting.collated([report for earlier, _ in by_task for report in earlier])
     if not by_first[0]:
         return _sort_twice(data.limit(0), 0, ranking, finish_first, finish_second)

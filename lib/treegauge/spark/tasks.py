@@ -43,6 +43,11 @@ class PythonStep:
     names: Sequence[str] = ()
     """The columns' names, where they differ from the schema's. They may hold dots, which `mapInArrow` misreads."""
 
+    @classmethod
+    def of(cls, frame: DataFrame) -> PythonStep:
+        """The frame's own rows."""
+        return cls(frame, iter, None)
+
     def then(self, work: Mapping, schema: Any) -> PythonStep:
         """A further function of its rows, in the same tasks."""
         first = self.work
@@ -130,7 +135,7 @@ def fan_out[Item, Answer](
 
     if not items or is_light(spark, steps):
         return list(map(work, items))
-    answers = dict(pair for pairs in each_partition(_numbers(spark, len(items)), run) for pair in pairs)
+    answers = dict(pair for pairs in each_partition(numbers_frame(spark, len(items)), run) for pair in pairs)
     return [answers[number] for number in range(len(items))]
 
 
@@ -151,7 +156,7 @@ def generating_step[Item](
             for number in batch["id"].to_pylist():
                 yield from make(items[number])
 
-    return PythonStep(_numbers(spark, len(items)), run, schema)
+    return PythonStep(numbers_frame(spark, len(items)), run, schema)
 
 
 def start_workers(spark: SparkSession, load: Callable[[], object]) -> None:
@@ -200,5 +205,6 @@ def even_ranges(count: int, parts: int) -> list[range]:
     return [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
-def _numbers(spark: SparkSession, count: int) -> DataFrame:
+def numbers_frame(spark: SparkSession, count: int) -> DataFrame:
+    """A partition for each `id`."""
     return spark.range(0, count, 1, max(count, 1))
