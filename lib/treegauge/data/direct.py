@@ -97,11 +97,12 @@ class DirectScan:
         names = list({*self.labels.values(), *self.numbers.values()})
         for batch in file.iter_batches(_ROWS_OF_A_BATCH, [group], names, use_threads=False):
             labels = {alias: for_spark(batch[name]) for alias, name in self.labels.items()}
-            # Adding 0 makes -0.0 and 0.0 one value.
             numbers = {
-                alias: for_spark(pc.add(batch[name].cast(pa.float64(), safe=False), 0.0))
-                for alias, name in self.numbers.items()
+                alias: for_spark(batch[name].cast(pa.float64(), safe=False)) for alias, name in self.numbers.items()
             }
+            if "response" in numbers:
+                # Adding 0 makes -0.0 and 0.0 one class.
+                numbers["response"] = pc.add(numbers["response"], 0.0)
             yield pa.record_batch(labels | numbers)
 
     def _usable(self, batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numba import int64, uint64
 
-from treegauge.kernels.compiled import lean_kernel
+from treegauge.kernels.compiled import kernel
+from treegauge.kernels.instructions import either
+
+_ABREAST = 256
 
 
 def midway(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -34,17 +37,21 @@ def encode(values: np.ndarray, edges: Sequence[np.ndarray | None], code_type: ty
     return codes
 
 
-@lean_kernel
+@kernel
 def _search(values: np.ndarray, edges: np.ndarray, missing: int, codes: np.ndarray) -> None:
     """A binary search whose steps are taken for many values at once, so that none waits for another."""
-    for first in range(0, len(values), 256):
-        some, found = values[first : first + 256], codes[first : first + 256]
+    # Whole words, since LLVM chooses between narrower ones with a branch.
+    found = np.empty(_ABREAST, np.uint64)
+    for first in range(0, len(values), _ABREAST):
+        some, coded = values[first : first + _ABREAST], codes[first : first + _ABREAST]
         found[:] = 0
         span = len(edges)
         while span:
             half = uint64(max(span // 2, 1))
             for i in range(len(some)):
-                found[i] += half * uint64(edges[found[i] + half - uint64(1)] < some[i])
+                below = found[i]
+                further = min(below + half, uint64(len(edges)))
+                found[i] = either(edges[further - uint64(1)] < some[i], further, below)
             span -= int64(half)
         for i in range(len(some)):
-            found[i] = found[i] if some[i] == some[i] else missing
+            coded[i] = found[i] if some[i] == some[i] else missing

@@ -46,6 +46,18 @@ def span(_: Any, array: Any, start: Any, stop: Any) -> Any:
 
 
 @intrinsic
+def either(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen if condition else otherwise`. LLVM would make that a branch where the condition waits for a load."""
+
+    def emit(context: Any, builder: Any, __: Any, given: Any) -> Any:
+        choice = builder.select(*given)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return chosen(numba.boolean, chosen, chosen), emit
+
+
+@intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     return numba.uint64(numba.uint64), lambda context, builder, __, given: builder.ctpop(given[0])
 

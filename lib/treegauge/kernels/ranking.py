@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from treegauge.kernels.compiled import inlined, kernel
+from treegauge.kernels.instructions import either
 
 SUMS = ("area", "event_squares", "other_squares", "ks", "top_decile", "event_loss", "other_loss", "brier")
 _SMALLEST_PROBABILITY = 1e-15
@@ -25,8 +26,9 @@ def _bisect(slots: np.ndarray, lasts: np.ndarray, scores: np.ndarray, tops: np.n
     while longest > 1:
         half = longest >> 1
         for row in range(len(slots)):
-            further = min(slots[row] + np.uint64(half), lasts[row])
-            slots[row] = max(slots[row], further * np.uint64(scores[row] <= tops[further]))
+            slot = slots[row]
+            further = min(slot + np.uint64(half), lasts[row])
+            slots[row] = either(scores[row] <= tops[further], further, slot)
         longest -= half
 
 
