@@ -9,7 +9,7 @@ import pytest
 import treegauge
 from tests.jobs.forests import assert_same_runs, grown
 from tests.jobs.tree_support import mixed
-from treegauge.data.formats.files import count_values
+from treegauge.data.formats.files import extent_of
 from treegauge.data.staging import spill
 from treegauge.spark import tasks
 
@@ -66,5 +66,6 @@ def test_only_a_local_input_tells_its_size_before_spark_starts(tmp_path):
     pd.DataFrame({"y": np.zeros(10_000_000, bool)}).to_parquet(tmp_path / "packed.parquet")
     (tmp_path / "broken.parquet").write_text("PAR1")
     names = ["few.parquet", "few.csv", "packed.parquet", "broken.parquet", "absent.csv", ""]
-    assert [count_values(str(tmp_path / name)) for name in names] == [14, 11, 70_000_000, None, None, None]
-    assert set(map(count_values, ["table:few", "s3://bucket/few.csv", ""])) == {None}
+    found = [extent_of(str(tmp_path / name)) for name in names]
+    assert found == [(14, True), (11, False), (70_000_000, True), None, None, None]
+    assert set(map(extent_of, ["table:few", "s3://bucket/few.csv", ""])) == {None}

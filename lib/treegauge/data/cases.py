@@ -93,6 +93,11 @@ class Cases:
     def has_test(self) -> bool:
         return any(is_test for is_test, _ in self.counts)
 
+    @property
+    def has_awaited_class(self) -> bool:
+        """Whether some class has no row yet. Its label may not fit the type of the response."""
+        return bool(set(self.classes) - {label for _, label in self.counts})
+
     def __enter__(self) -> Self:
         return self
 
@@ -104,8 +109,7 @@ class Cases:
         values = {name: read(name, held) for name, held in screening.labelled.items()}
         if self.task == "regression":
             values["response"] = number_sql("response", screening.labelled["response"])
-        elif len({label for _, label in self.counts}) < len(self.classes):
-            # A class that no row has yet may not fit the column's type.
+        elif self.has_awaited_class:
             values["response"] = label_sql("response", screening.labelled["response"])
         usable = screening.rows.where(screening.usable_sql(unlabelled=unlabelled))
         return usable.selectExpr(*(f"{sql} AS {name}" for name, sql in values.items()), *screening.others)

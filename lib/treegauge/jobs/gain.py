@@ -157,8 +157,8 @@ def _by_scores(
     is_one = settings.score is not None
     scores = {_scored_event(cases, settings): aliases[0]} if is_one else _probabilities(cases, settings, aliases)
     has_test = settings.split is not None or settings.test_where is not None
-    # The scan leaves the response in its own type, which a class that no row has yet may not fit.
-    if {label for _, label in cases.counts} < set(cases.classes):
+    # The scan leaves the response in its own type.
+    if cases.has_awaited_class:
         scan = None
     validations = ["kfold" if settings.fold is not None else "training" if has_test else "scored"]
     if has_test:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow.dataset import ParquetFileFormat
+lazy from pyarrow.dataset import ParquetFileFormat
 
 from treegauge.errors import UserError, suggestion
 from treegauge.output.schemas import FORMAT_VERSION, SCHEMAS

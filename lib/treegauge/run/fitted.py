@@ -7,8 +7,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
-import pandas as pd
 from pyspark.sql import DataFrame
+lazy import pandas as pd
 
 from treegauge.errors import UserError
 from treegauge.run.failures import worded, wording

@@ -1,5 +1,6 @@
 """The life of a run: check, work, stage, publish, clean up."""
 
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,8 +14,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from treegauge import stopping
-from treegauge.data.formats.files import count_values
-from treegauge.data.sources import open_source
+from treegauge.data.formats.files import Extent, extent_of
 from treegauge.errors import UserError
 from treegauge.jobs.job import Job
 from treegauge.output.baseline import open_baseline
@@ -22,7 +22,6 @@ from treegauge.output.checks import refuse_inapplicable, unjudged_segments
 from treegauge.output.destination import Destination
 from treegauge.output.record import Record, new_run_id
 from treegauge.output.work import WorkFolder
-from treegauge.progress import Progress
 from treegauge.run.failures import explained, worded, wording
 from treegauge.run.fitted import refuse_closed
 from treegauge.run.result import Result, Sources, destination_for
@@ -31,8 +30,10 @@ from treegauge.settings.jobs import JOBS, GainSettings
 from treegauge.settings.shared import Analysis
 from treegauge.spark.session import cancel_jobs, is_local, own_jobs, shares_our_disk
 from treegauge.spark.sharing import task_output_folder
-from treegauge.spark.startup import open_session
+from treegauge.spark.startup import has_no_session, open_session
 from treegauge.spark.tasks import start_workers
+lazy from treegauge.data.sources import open_source
+lazy from treegauge.progress import Progress
 lazy from treegauge.render.charts import chart
 
 # Sizes of the input, in values. Above the first, Python workers are started early, since the job will need them.
@@ -56,8 +57,7 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
         running.enter_context(explained(destination))
 
         # Open Spark and the input, and check what only they can tell.
-        values = count_values(str(data)) if is_command else None
-        spark = _open_spark(name, data, settings, is_command, values)
+        spark = _open_spark(name, data, settings, is_command)
         if is_command:
             stopping.on_stop(partial(cancel_jobs, spark))
         else:
@@ -72,8 +72,6 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
             destination.keep_clear_of(sources.behind(source.frame))
         if not shares_our_disk(spark):
             _check_executors_can_write(name, job, settings, destination)
-        if is_local(spark) and (values or 0) > _VALUES_FOR_WORKERS:
-            start_workers(spark, _job_loader(name))
 
         # Do the work: `run_forest` in jobs/forest.py, and likewise for the other jobs.
         analysis = getattr(import_module(f"treegauge.jobs.{name}"), f"run_{name}")
@@ -125,30 +123,35 @@ def _checked_arguments(name: str, data: object, options: dict[str, Any]) -> tupl
     return data, settings
 
 
-def _open_spark(name: str, data: Any, settings: Any, is_command: bool, values: int | None) -> SparkSession:
-    """Python loads the job's modules while the JVM starts."""
+def _open_spark(name: str, data: Any, settings: Any, is_command: bool) -> SparkSession:
+    """Python loads the job's modules while the JVM starts, and its workers theirs while the input is opened."""
     loader = Thread(target=_load_modules, args=(name,), daemon=True)
+    is_frame = hasattr(type(data), "sparkSession")
+    is_new = not is_frame and (is_command or has_no_session())
+    extent = extent_of(os.fspath(data)) if is_new and isinstance(data, str | os.PathLike) else None
     loader.start()
-    if hasattr(type(data), "sparkSession"):
+    if isinstance(settings, Analysis) and settings.output is not None and not settings.no_report:
+        Thread(target=_load_chart_engine, args=(loader,)).start()
+    if is_frame:
         spark = data.sparkSession
     else:
-        is_brief = values is not None and values <= _brief_values(name, data, settings)
+        # A function's session lives on, for work that may be of any size.
+        is_brief = is_command and extent is not None and _is_brief(settings, extent)
         spark = open_session(settings.master, settings.remote, settings.conf, is_command, is_brief)
     loader.join()
-    if isinstance(settings, Analysis) and settings.output is not None and not settings.no_report:
-        Thread(target=_load_chart_engine).start()
+    if extent is not None and extent.values > _VALUES_FOR_WORKERS and is_local(spark):
+        start_workers(spark, _job_loader(name))
     return spark
 
 
-def _brief_values(name: str, data: object, settings: Any) -> int:
-    """Up to this many values, the JVM has too little to do to gain from its optimising compiler."""
+def _is_brief(settings: Any, extent: Extent) -> bool:
+    """Whether the JVM has too little to do to gain from its optimising compiler."""
     # An MLlib model does its work in the JVM.
     if "model" in dict(settings):
-        return 0
+        return False
     # Arrow reads such scores, and without segments they make few points.
-    if name == "gain" and settings.ranks_plain_columns and not settings.by and str(data).endswith(".parquet"):
-        return 8 * _BRIEF_VALUES
-    return _BRIEF_VALUES
+    is_direct = isinstance(settings, GainSettings) and settings.ranks_plain_columns and extent.is_parquet
+    return extent.values <= (8 * _BRIEF_VALUES if is_direct and not settings.by else _BRIEF_VALUES)
 
 
 def _check_executors_can_write(name: str, job: Job, settings: Any, destination: Destination | None) -> None:
@@ -173,10 +176,12 @@ def _load_modules(name: str) -> None:
     # What fails here fails again where it is needed, and is reported there.
     with suppress(Exception):
         _job_loader(name)()
-        for module in ("summary", "page"):
-            import_module(f"treegauge.render.{module}")
+        for module in ("data.sources", "progress", "render.summary", "render.page"):
+            import_module(f"treegauge.{module}")
 
 
-def _load_chart_engine() -> None:
+def _load_chart_engine(after: Thread) -> None:
+    """Its start holds up every other thread, so it is best done while they wait for the JVM."""
+    after.join()
     with suppress(Exception):
         chart.warm_up()

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
-import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions
+lazy import pandas as pd
 
 from treegauge.data.formats.files import first_line
 from treegauge.errors import CheckFailed, UserError, listed, suggestion

@@ -23,6 +23,8 @@ lazy from treegauge.spark import class_archive
 
 # Java's optimising compiler takes several core-seconds, which a short run never wins back.
 _QUICK_COMPILER = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
+# With less room for classes, Java stops for a full collection as Spark loads them.
+_JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=256m -Darrow.enable_unsafe_memory_access=true"
 _OWN_SESSION = {"spark.ui.showConsoleProgress": "false", f"spark.executorEnv.{OWN_WORKERS}": "1"}
 _STARTING = Lock()
 
@@ -47,6 +49,11 @@ def open_session(
             if "PYSPARK_GATEWAY_PORT" in os.environ:
                 return _start_under_spark_submit(conf, is_command)
             return _start({"spark.master": "local[*]"} | conf, is_command, is_brief)
+
+
+def has_no_session() -> bool:
+    with _STARTING:
+        return _existing_session() is None
 
 
 def _existing_session() -> SparkSession | None:
@@ -145,7 +152,7 @@ def _local_defaults() -> dict[str, str]:
     heap_mib = min(max(psutil.virtual_memory().total // 4 >> 20, 1024), 16384)
     return {
         "spark.driver.memory": f"{heap_mib}m",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Darrow.enable_unsafe_memory_access=true",
+        "spark.driver.extraJavaOptions": _JAVA_OPTIONS,
         "spark.sql.session.timeZone": "UTC",
     }
 

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -121,15 +122,20 @@ def find_files(spark: SparkSession, location: str, wanted: str | None) -> Files:
     return found
 
 
-def count_values(location: str) -> int | None:
+class Extent(NamedTuple):
+    values: int
+    is_parquet: bool
+
+
+def extent_of(location: str) -> Extent | None:
     """Roughly, where a few local files tell it at once. Outside Parquet, each byte counts as a value."""
     with suppress(UserError, OSError, pa.ArrowException):
         files = None if is_remote(location) else _through_storage(location, None, for_spark=False)
         if files is not None and 0 < len(files.members) <= _FEW_FILES:
             if files.format != "parquet":
-                return files.size * (8 if compression(files.members[0].path) else 1)
+                return Extent(files.size * (8 if compression(files.members[0].path) else 1), False)
             footers = (pq.read_metadata(file.path) for file in files.members)
-            return int(sum(own.num_rows * (own.num_columns + _VALUES_PER_ROW) for own in footers))
+            return Extent(int(sum(own.num_rows * (own.num_columns + _VALUES_PER_ROW) for own in footers)), True)
     return None
 
 
