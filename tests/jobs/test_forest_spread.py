@@ -91,3 +91,17 @@ def test_the_smallest_node_rises_so_that_a_tree_fits_a_task(spark):
     raised = grown(table, min_split=5, **options)
     assert "`min_split` is raised to 7, so that one task can hold a whole tree." in raised.notes
     assert_same_runs(asked, raised)
+
+
+@pytest.mark.parametrize(("trees", "classes"), [(1, 0), (3, 3), (30, 2)])
+def test_predictions_kept_from_permuting_are_those_of_their_own_walk(spark, monkeypatch, trees, classes):
+    monkeypatch.setattr(stage, "BLOCK_ROWS", 8)
+    monkeypatch.setattr(permutation, "SHUFFLED_ROWS", 100)
+    monkeypatch.setattr(permutation, "_WORTH_A_TASK", 1)
+    table = mixed(300).assign(w=np.arange(300) % 3 + 1)
+    table["y"] = pd.qcut(table.y, classes, labels=False).astype(str) if classes else table.y
+    options = {"trees": trees, "min_split": 5, "weight": "w", "test_fraction": 0.1, "repeats": 2, "run_id": "one"}
+    kept, walked = grown(table, **options), grown(table, importance_rows=20, **options)
+    assert any("sample of 20" in note for note in walked.notes)
+    for name in ("predictions", "forest_curve", "metrics"):
+        pd.testing.assert_frame_equal(kept.to_pandas(name), walked.to_pandas(name), check_exact=True)

@@ -19,7 +19,7 @@ from treegauge.models.ensemble import Ensemble
 from treegauge.models.scratch_trees import ScratchTrees
 from treegauge.spark.budget import Budget
 from treegauge.spark.storage import Place
-from treegauge.trees.forest.out_of_bag import predict_own_rows
+from treegauge.trees.forest.out_of_bag import own_evaluations, predict_own_rows
 from treegauge.trees.forest.plan import plan_forest
 from treegauge.trees.growing import grow_trees
 lazy from treegauge.data.cases import Cases
@@ -50,24 +50,25 @@ def run_forest(job: Job, settings: ForestSettings) -> Outcome:
     output: Any = "mean" if not classes else "vote" if settings.votes else "shares"
     model = Ensemble(blocks.predictors, classes, StoredEdges(bins), output, parts)
 
+    # Permute.
+    evaluations, loss = own_evaluations(spark, progress, blocks, model, bags), _loss(settings, cases)
+    permutations = Permutations(blocks, evaluations, groups, loss, settings.repeats, settings.seed)
+    importance, walked = permutation_importance(spark, budget, progress, permutations, settings.importance_rows)
+
     # Predict, and judge.
     with progress.stage("Predicting"):
-        predictions = predict_own_rows(spark, budget, progress, blocks, model, bags)
+        predictions = predict_own_rows(spark, budget, blocks, evaluations, walked)
     stored = partial(stored_predictions, spark, blocks, predictions.files)
+    validations = [evaluation.validation for evaluation in evaluations]
     with progress.stage("Judging the predictions"):
         scan = partial(predictions_step, blocks, predictions.files)
-        judged = judge(job.work, stored(), cases, settings, predictions.validations, stored=scan)
+        judged = judge(job.work, stored(), cases, settings, validations, stored=scan)
     tables = concatenate(
         judged,
-        {"metrics": model_figure("min_split", plan.rules.min_split, predictions.validations)},
-        {"forest_curve": predictions.forest_curve},
+        {"metrics": model_figure("min_split", plan.rules.min_split, validations)},
+        {"forest_curve": predictions.forest_curve, "importance": importance},
     )
-
-    # Permute.
-    loss = _loss(settings, cases)
-    permutations = Permutations(blocks, predictions.evaluations, groups, loss, settings.repeats, settings.seed)
-    tables["importance"] = permutation_importance(spark, budget, progress, permutations, settings.importance_rows)
-    places = top_predictors(tables["importance"], blocks, settings.dependence)
+    places = top_predictors(importance, blocks, settings.dependence)
     tables["dependence"] = partial_dependence(spark, budget, progress, blocks, model, places, cases.events)
 
     give_cautions(spark, progress, blocks, cases, tables, loss.name)

@@ -79,7 +79,7 @@ def run_importance(job: Job, settings: ImportanceSettings) -> Outcome:
             names = fan_out(spark, partial(predict_blocks, blocks, model), runs, model.steps(blocks.row_count))
         evaluation = Evaluation(SCORED, blocks.holdout.counts, weights, every_row, model)
         permutations = Permutations(blocks, [evaluation], groups, loss, settings.repeats, settings.seed)
-        return names, permutation_importance(spark, budget, progress, permutations, settings.importance_rows)
+        return names, permutation_importance(spark, budget, progress, permutations, settings.importance_rows)[0]
 
     names, importance = _run_step(job, model, answer, measure)
     stored = partial(stored_predictions, spark, blocks, names, with_nodes=has_nodes(model))

@@ -1,6 +1,6 @@
 """Permutation importance of any model. Tasks are runs of rows × sets of predictors, and each returns a few sums."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate, pairwise
@@ -25,6 +25,9 @@ lazy from treegauge.progress import Progress
 # Below this many values, a second task costs more than it saves.
 _WORTH_A_TASK = 100_000
 
+type Kept = dict[int, str]
+"""For each block, the file of what was kept from the walk of its rows."""
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -40,6 +43,10 @@ class Evaluation:
     model_for_rows: Callable[[Any, Rows], Model] = lambda model, _: model
     """The model to use on some of those rows. Out of bag, it skips the trees that were grown on each row."""
     on_codes: bool = False
+    keep: Callable[[Any, np.ndarray, list[Shuffle], Rows, dict[int, int]], tuple[Iterator[np.ndarray], Kept]] | None = (
+        None
+    )
+    """If no row is left out, it stands in for `predict_shuffled` once for each. It gets their count by block too."""
 
 
 class Task(NamedTuple):
@@ -50,6 +57,7 @@ class Task(NamedTuple):
     """Values are shuffled within a run."""
     factors: np.ndarray
     sets: range
+    keeps: bool
 
 
 class _Sums(NamedTuple):
@@ -89,7 +97,7 @@ class Permutations:
         cell_bytes = 8 * max(len(self.blocks.classes), 1) + 20
         for number, evaluation in enumerate(self.evaluations):
             sample = Sample.of(evaluation.counts, most_rows)
-            rows = int(sample.taken.sum())
+            rows, is_whole = int(sample.taken.sum()), np.array_equal(sample.plain, evaluation.counts)
             # A power of two of runs keeps the usual numbers of cores busy to the end.
             count = 1 << (-(-rows // together) - 1).bit_length()
             runs, cells = sample.runs(-(-rows // count)), rows * sets
@@ -97,7 +105,8 @@ class Permutations:
             tasks = min(task_count(spark, cells * cell_bytes, budget.walking_bytes), worthwhile)
             for some in even_ranges(len(runs), tasks):
                 own = runs[some.start : some.stop]
-                found += [Task(number, own, sample.factors, part) for part in even_ranges(sets, -(-tasks // len(runs)))]
+                parts = even_ranges(sets, -(-tasks // len(runs)))
+                found += [Task(number, own, sample.factors, part, is_whole and not part.start) for part in parts]
         return found
 
     def shuffles(self, task: Task, rows: Rows, repeat: int) -> list[Shuffle]:
@@ -114,7 +123,7 @@ class Permutations:
             for name, members in self.sets[task.sets.start : task.sets.stop]
         ]
 
-    def run(self, task: Task) -> list[_Sums]:
+    def run(self, task: Task) -> tuple[list[_Sums], Kept]:
         """In a task: predict with and without each shuffle, and sum the rise in loss."""
         evaluation, blocks = self.evaluations[task.evaluation], self.blocks
         read = blocks.codes if evaluation.on_codes else blocks.values
@@ -127,17 +136,24 @@ class Permutations:
 
         parts = [rows.where(span) for span in spans]
         changes, rises = np.zeros((len(task.sets), len(rows.key))), np.zeros((len(spans), len(task.sets)))
+        kept: Kept = {}
         for repeat in range(self.repeats):
+            shuffles = self.shuffles(task, rows, repeat)
+            if evaluation.keep and task.keeps and not repeat:
+                counts = {piece.block: int(piece.stop.sum()) for run in task.runs for piece in run.pieces}
+                found, kept = evaluation.keep(model, matrix, shuffles, rows, counts)
+            else:
+                found = model.predict_shuffled(matrix, shuffles)
             losses = (
                 [self.loss.measure(outputs[span], own, class_shares) for span, own in zip(spans, parts, strict=True)]
-                for outputs in model.predict_shuffled(matrix, self.shuffles(task, rows, repeat))
+                for outputs in found
             )
             base = next(losses)
             for place, by_run in enumerate(losses):
                 for at, ((terms, total), (base_terms, base_total)) in enumerate(zip(by_run, base, strict=True)):
                     changes[place, spans[at]] += (terms - base_terms) / self.repeats
                     rises[at, place] += (total - base_total) / self.repeats
-        return [self._sums(own, changes[:, spans[at]], rises[at]) for at, own in enumerate(parts)]
+        return [self._sums(own, changes[:, spans[at]], rises[at]) for at, own in enumerate(parts)], kept
 
     def _sums(self, rows: Rows, changes: np.ndarray, rises: np.ndarray) -> _Sums:
         weight, squared = rows.weight, rows.weight**2
@@ -153,7 +169,8 @@ def _starts(runs: Sequence[Run]) -> list[int]:
 
 def permutation_importance(
     spark: SparkSession, budget: Budget, progress: Progress, permutations: Permutations, most_rows: int
-) -> pa.Table:
+) -> tuple[pa.Table, dict[str, Kept]]:
+    """The table, and by validation what was kept."""
     for evaluation in permutations.evaluations:
         if 0 < most_rows < evaluation.counts.sum():
             is_enriched = (Sample.of(evaluation.counts, most_rows).factors < 1).any()
@@ -166,14 +183,18 @@ def permutation_importance(
     planned = permutations.tasks(spark, budget, most_rows)
     with progress.stage("Shuffling the predictors"):
         answers = fan_out(spark, permutations.run, planned, permutations.steps)
-    done = [(task, sums) for task, by_run in zip(planned, answers, strict=True) for sums in by_run]
+    done = [(task, sums) for task, (by_run, _) in zip(planned, answers, strict=True) for sums in by_run]
+    kept: dict[str, Kept] = {}
+    for task, (_, files) in zip(planned, answers, strict=True):
+        if files:
+            kept.setdefault(permutations.evaluations[task.evaluation].validation, {}).update(files)
     tables = [
         _importance(permutations, [pair for pair in done if pair[0].evaluation == number]).assign(
             validation=evaluation.validation
         )
         for number, evaluation in enumerate(permutations.evaluations)
     ]
-    return result_table("importance", pd.concat(tables).assign(method="permutation"))
+    return result_table("importance", pd.concat(tables).assign(method="permutation")), kept
 
 
 def _importance(permutations: Permutations, done: list[tuple[Task, _Sums]]) -> pd.DataFrame:

@@ -93,20 +93,21 @@ class Ensemble(Model):
         *_, (sums, met) = self._walk(self._slots(values), [], follow)
         return self._mean(sums, met)
 
-    def predict_by_size(self, values: np.ndarray, sizes: Sequence[int]) -> Iterator[np.ndarray]:
-        """The predictions of the first so many trees, for each of the ascending sizes. NaN where no tree met a row."""
-        for size, (sums, met) in enumerate(self._walk(self._slots(values), []), start=1):
-            if size in sizes:
-                yield self._mean(sums, met)
+    def predict_shuffled(
+        self, values: np.ndarray, shuffles: Sequence[Shuffle], sizes: Sequence[int] = ()
+    ) -> Iterator[np.ndarray]:
+        """One walk serves many shuffles: a row is followed again only where a permuted value turns it the other way.
 
-    def predict_shuffled(self, values: np.ndarray, shuffles: Sequence[Shuffle]) -> Iterator[np.ndarray]:
-        """One walk serves many shuffles: a row is followed again only where a permuted value turns it the other way."""
+        First come the predictions of the first so many trees, for any `sizes`. NaN where no tree met a row.
+        """
         if self.tree_count == 1 and len(next(self.trees()).surrogate):
             yield from super().predict_shuffled(self._codes(values), shuffles)
             return
         slots = self._slots(values)
         layers = [self._layer(slots, some) for some in _disjoint_runs(shuffles)]
-        *_, (sums, met) = self._walk(slots, layers)
+        for size, (sums, met) in enumerate(self._walk(slots, layers), start=1):
+            if size in sizes:
+                yield self._mean(sums, met)
         yield self._mean(sums, met)
         for _, layer in layers:
             for shuffle in range(layer.shifts.shape[1]):
