@@ -79,16 +79,14 @@ larger = _binary(_NUMBERS, _larger)
 
 
 @intrinsic
-def lanes(_: Any, *numbers: Any) -> Any:
-    """Of four numbers, or of one four times."""
+def lanes(_: Any, number: Any) -> Any:
+    """The number in every lane."""
+    return _NUMBERS(numba.float64), lambda context, builder, __, given: _spread(builder, given[0])
 
-    def emit(context: Any, builder: Any, __: Any, given: Any) -> Any:
-        vector = _NUMBERS.stored(None)
-        for lane in range(LANES):
-            vector = builder.insert_element(vector, builder.extract_value(given[0], lane % len(numbers)), WORD(lane))
-        return vector
 
-    return _NUMBERS(numba.types.StarArgTuple.from_types(numbers)), emit
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    return _NUMBERS(), lambda *_: _NUMBERS.stored([float(lane) for lane in range(LANES)])
 
 
 @intrinsic

@@ -10,9 +10,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from treegauge.kernels.compiled import inlined
 from treegauge.kernels.growth.state import FEW, MISSING, Cells
-from treegauge.kernels.instructions import add_pair, copy_pair, count_below, count_bits
+from treegauge.kernels.instructions import add_pair, copy_pair, count_below, count_bits, prefetch
 
-_FEW_BINS = 512
+_FEW_BINS, _AHEAD = 512, 16
 
 
 @inlined
@@ -90,6 +90,10 @@ def sorted_cells(
     for slot in range(len(counts)):
         counts[slot], before = before, before + counts[slot]
     for i in range(len(rows)):
+        # Writes that miss the cache wait for one another, but their prefetches do not.
+        later = counts[uint32(cells.gathered[min(i + _AHEAD, len(rows) - 1)]) >> 16]
+        prefetch(cells.terms, 2 * later)
+        prefetch(cells.code, later)
         both = uint64(uint32(cells.gathered[i]))
         place = counts[both >> uint64(16)]
         counts[both >> uint64(16)] = place + 1
@@ -110,15 +114,17 @@ def _rank_codes(column: np.ndarray, bins: int, rows: np.ndarray, cells: Cells) -
         code = uint64(uint32(cells.gathered[i]))
         occupied[code >> uint64(6)] |= uint64(1) << (code & uint64(63))
     # Of many words, only those that have a bit set are visited, 64 words to a page.
-    for word in range(uint64((bins + 63) >> 6 if bins <= _FEW_BINS else 0)):
-        count = _rank_word(cells, word, count)
-    for page in range((bins + 4095) >> 12 if bins > _FEW_BINS else 0):
-        first, words = uint64(page * 64), uint64(0)
-        for word in range(64):
-            words |= uint64(occupied[first + uint64(word)] != 0) << uint64(word)
-        while words:
-            count = _rank_word(cells, first + uint64(trailing_zeros(words)), count)
-            words &= words - uint64(1)
+    if bins <= _FEW_BINS:
+        for word in range(uint64((bins + 63) >> 6)):
+            count = _rank_word(cells, word, count)
+    else:
+        for page in range((bins + 4095) >> 12):
+            first, words = uint64(page * 64), uint64(0)
+            for bit in range(64):
+                words |= uint64(occupied[first + uint64(bit)] != 0) << uint64(bit)
+            while words:
+                count = _rank_word(cells, first + uint64(trailing_zeros(words)), count)
+                words &= words - uint64(1)
     if occupied[MISSING >> 6]:
         count = _rank_word(cells, uint64(MISSING >> 6), count)
     return int64(count)

@@ -9,7 +9,7 @@ from treegauge.kernels.compiled import inlined, step
 from treegauge.kernels.flat import SUBSET
 from treegauge.kernels.growth.state import ABSOLUTE, MISSING, Cells, Rules, Totals
 from treegauge.kernels.instructions import copy_pair, prefetch
-from treegauge.kernels.lanes import LANES, as_bits, lanes, load_pairs, store_pairs, total, where
+from treegauge.kernels.lanes import LANES, as_bits, lane_numbers, lanes, load_pairs, store_pairs, total, where
 from treegauge.kernels.routing import UNPLACED
 
 
@@ -19,7 +19,7 @@ def describe(
 ) -> tuple[float, float, bool]:
     """Set the node's value and risk and its rows' terms. Returns its weight, its deviation and whether it is pure."""
     weights, sums, differs, first = lanes(0.0), lanes(0.0), uint64(0), cases[0, 1]
-    remaining = len(cases) - lanes(0.0, 1.0, 2.0, 3.0)
+    remaining = len(cases) - lane_numbers()
     for at in range(0, len(cases), LANES):
         (own, response), is_inside = load_pairs(cases, at), remaining > at
         weights, sums = weights + where(is_inside, own), sums + where(is_inside, own * response)

@@ -17,6 +17,7 @@ from treegauge.kernels.lanes import (
     LANES,
     as_bits,
     is_rising,
+    lane_numbers,
     lanes,
     larger,
     largest,
@@ -44,7 +45,7 @@ def scan_squared(
     low, high = (first, stop - 1) if tallies is None else _cuts_between_leaves(cells, first, stop, rules.min_leaf)
     centre, sliver = deviation / weight, weight * _SLIVER
     weight_before, deviation_before, top = lanes(0.0), lanes(0.0), lanes(0.0)
-    places = lanes(0.0, 1.0, 2.0, 3.0) + first
+    places = lane_numbers() + first
     for at in range(first, high, LANES):
         weights, deviations = running_pairs(cells.terms, at)
         left_weight, left_deviation = weight_before + weights, deviation_before + deviations
@@ -164,7 +165,7 @@ def _scan_gini(
             cells.running[cell], cells.running[cell + uint64(STRETCH)] = left_weight, left_squares
             cells.running[cell + uint64(2 * STRETCH)] = products
         for at in range(0, len(terms), LANES):
-            on_left, places = load(cells.running, at), lanes(0.0, 1.0, 2.0, 3.0) + (start + at)
+            on_left, places = load(cells.running, at), lane_numbers() + (start + at)
             mixed = weight * load(cells.running, at + STRETCH) - 2 * on_left * load(cells.running, at + 2 * STRETCH)
             apart, balance = weight * mixed + on_left * on_left * squares, weight * on_left * (weight - on_left)
             fits = is_rising(cells.code, start + at) & (places >= low) & (high > places)
