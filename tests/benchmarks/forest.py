@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from forest_tables import TABLES
-from harness import TREEGAUGE, print_header, print_row, python_3_14, timed
+from harness import TREEGAUGE, median_run, print_header, print_row, python_3_14, timed
 
 HERE = Path(__file__).parent
 PEER = f"import sys; sys.path.insert(0, {str(HERE)!r}); import forest_peers; forest_peers.run(*sys.argv[1:])"
@@ -34,7 +34,7 @@ def ours(path, trees, *options):
 
 
 def same_nodes(path):
-    """As the peers grow them."""
+    """The node size that the peers are given."""
     return "--min-split", 5 if pa.types.is_floating(pq.read_schema(path).field("y").type) else 2
 
 
@@ -61,16 +61,22 @@ def main():
             ours(few.name, 2)
     print_header(
         *("table", "rows × predictors", "treegauge, s", "accuracy", "JVM, MiB", "worker, MiB"),
-        *("by default, s", "accuracy"),
+        *("by default, s", "accuracy", "with as many nodes, s", "accuracy"),
         *("a tenth of the trees, s", "fastest peer", "s", "accuracy", "times faster"),
     )
     for name in arguments.only:
         path = TABLES[name]()
         runs = [ours(path, arguments.trees, *same_nodes(path)) for _ in range(arguments.repeats)]
-        shape, (own, accuracy) = pq.read_metadata(path), sorted(runs, key=lambda run: run[0].seconds)[len(runs) // 2]
+        shape, (own, accuracy) = pq.read_metadata(path), median_run(runs, lambda run: run[0].seconds)
         cells = [name, f"{shape.num_rows:,} × {shape.num_columns - 1}", own.seconds, f"{accuracy:.4f}"]
         default, default_accuracy = ours(path, arguments.trees)
         cells += [round(own.jvm_mib), round(own.worker_mib), default.seconds, f"{default_accuracy:.4f}"]
+        if same_nodes(path)[1] == 5:
+            # The peers count a row once however often it is drawn, so their 5 rows are about 8 of ours.
+            matched, matched_accuracy = ours(path, arguments.trees, "--min-split", 8)
+            cells += [matched.seconds, f"{matched_accuracy:.4f}"]
+        else:
+            cells += ["", ""]
         if arguments.peers:
             tried = list(trials(path, arguments.trees, arguments.peers)) if len(arguments.peers) > 1 else []
             fastest = min(tried, key=lambda trial: trial[1])[0] if tried else arguments.peers[0]

@@ -1,7 +1,8 @@
 """The gain job beside other tools: python tests/benchmarks/gain.py [--rows N] [--only CASE...]
 
 Cold is the whole process. Warm is the same work again in that process, with Spark started and the libraries loaded.
-treegauge has a 2 GiB heap, and writes all its tables and the report;
+treegauge is called as a function, and for `distinct` also as a command.
+It has a 2 GiB heap, and writes all its tables and the report;
 the others read the same file and compute only the exact AUC.
 """
 
@@ -17,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from gain_peers import repeat
-from harness import TREEGAUGE, cached, print_header, print_row, python_3_14, timed
+from harness import TREEGAUGE, cached, median_run, print_header, print_row, python_3_14, timed
 
 HEAP = {"spark.driver.memory": "2g"}
 CLASSES = 20
@@ -105,6 +106,12 @@ def with_treegauge(path, options):
     return metrics[headline & metrics.segment_column.isna()].estimate.mean()
 
 
+def command_seconds(path):
+    with tempfile.TemporaryDirectory() as output:
+        options = ["--response", "y", "--score", "p", "--conf", *map("=".join, HEAP.items())]
+        return timed([*TREEGAUGE, "gain", path, *options, "--output", output]).seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=20_000_000)
@@ -117,8 +124,7 @@ def main():
         case, path, times = arguments.work
         return repeat(lambda: with_treegauge(path, CASES[case][3]), times)
     # Numba compiles, and Java archives its classes, once for each machine. That is not what is measured here.
-    with tempfile.TemporaryDirectory() as output:
-        timed([*TREEGAUGE, "gain", table("distinct", 1_000), "--response", "y", "--score", "p", "--output", output])
+    command_seconds(table("distinct", 1_000))
     print_header("case", "tool", "rows", "cold, s", "warm, s", "AUC or Gini", "JVM, MiB", "largest Python process, MiB")
     seconds = {}
     for case in arguments.only:
@@ -131,12 +137,14 @@ def main():
         if tool in PEERS:
             command = [python_3_14() if tool == "rapidstats" else sys.executable, "-c", PEER, tool, path]
         repeats, warm = range(arguments.repeats), ""
-        cold = sorted((timed([*command, 1]) for _ in repeats), key=lambda run: run.seconds)[len(repeats) // 2]
+        cold = median_run([timed([*command, 1]) for _ in repeats])
         if not arguments.cold_only:
             warm = median(json.loads(timed([*command, 2]).stdout.splitlines()[-1])[0] for _ in repeats)
         auc, python = json.loads(cold.stdout.splitlines()[-1])[1], max(cold.worker_mib, cold.driver_mib)
         print_row(case, tool, rows, cold.seconds, warm, f"{auc:.10f}", round(cold.jvm_mib), round(python))
         seconds[case] = {"cold": cold.seconds, "warm": warm}
+        if case == "distinct":
+            print_row(case, "the command", rows, median(command_seconds(path) for _ in repeats))
     print()
     for one, other in RATIOS:
         if one in seconds and other in seconds:

@@ -96,6 +96,10 @@ def timed(command: list[object], env: dict[str, str] | None = None, limit: float
         return Timing(seconds, out.read(), peaks["jvm"], peaks["worker"], peaks["driver"])
 
 
+def median_run(runs: list, seconds: Callable = lambda run: run.seconds):
+    return sorted(runs, key=seconds)[len(runs) // 2]
+
+
 def _note_peaks(root: psutil.Process, peaks: dict[str, float]) -> None:
     with suppress(psutil.Error):
         for process in (root, *root.children(recursive=True)):
