@@ -1,7 +1,7 @@
 """Passes messages from one round of Python tasks to the next.
 
 A cluster carries them in Spark's shuffle. Local Spark's tasks share a disk, so there they go straight into files, which
-spares each byte six copies on its way through the JVM. Spark runs and retries the tasks either way.
+spares them a trip through the JVM. Spark runs and retries the tasks either way.
 """
 
 from collections import defaultdict, deque
