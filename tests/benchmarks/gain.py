@@ -11,6 +11,7 @@ import json
 import shutil
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
@@ -125,26 +126,36 @@ def main():
         return repeat(lambda: with_treegauge(path, CASES[case][3]), times)
     # Numba compiles, and Java archives its classes, once for each machine. That is not what is measured here.
     command_seconds(table("distinct", 1_000))
-    print_header("case", "tool", "rows", "cold, s", "warm, s", "AUC or Gini", "JVM, MiB", "largest Python process, MiB")
-    seconds = {}
+    commands, rows = {}, {}
     for case in arguments.only:
         tool, shape, multiple, options = CASES[case]
-        rows = arguments.rows * multiple or 1_000
-        path = table(shape, rows)
+        rows[case] = arguments.rows * multiple or 1_000
+        path = table(shape, rows[case])
         if "baseline" in options:
             baseline(path)
-        command = [sys.executable, __file__, "--work", case, path]
+        commands[case] = [sys.executable, __file__, "--work", case, path]
         if tool in PEERS:
-            command = [python_3_14() if tool == "rapidstats" else sys.executable, "-c", PEER, tool, path]
-        repeats, warm = range(arguments.repeats), ""
-        cold = median_run([timed([*command, 1]) for _ in repeats])
-        if not arguments.cold_only:
-            warm = median(json.loads(timed([*command, 2]).stdout.splitlines()[-1])[0] for _ in repeats)
+            commands[case] = [python_3_14() if tool == "rapidstats" else sys.executable, "-c", PEER, tool, path]
+    # The cases take turns, so that a slow spell of the machine does not fall on one alone.
+    colds, warms, as_command = defaultdict(list), defaultdict(list), []
+    for _ in range(arguments.repeats):
+        if "distinct" in commands:
+            as_command.append(command_seconds(table("distinct", arguments.rows)))
+        for case, command in commands.items():
+            colds[case].append(timed([*command, 1]))
+            if not arguments.cold_only:
+                warms[case].append(json.loads(timed([*command, 2]).stdout.splitlines()[-1])[0])
+    print_header("case", "tool", "rows", "cold, s", "warm, s", "AUC or Gini", "JVM, MiB", "largest Python process, MiB")
+    seconds = {}
+    for case in commands:
+        cold, warm = median_run(colds[case]), median(warms[case]) if warms else ""
         auc, python = json.loads(cold.stdout.splitlines()[-1])[1], max(cold.worker_mib, cold.driver_mib)
-        print_row(case, tool, rows, cold.seconds, warm, f"{auc:.10f}", round(cold.jvm_mib), round(python))
+        print_row(
+            case, CASES[case][0], rows[case], cold.seconds, warm, f"{auc:.10f}", round(cold.jvm_mib), round(python)
+        )
         seconds[case] = {"cold": cold.seconds, "warm": warm}
-        if case == "distinct":
-            print_row(case, "the command", rows, median(command_seconds(path) for _ in repeats))
+    if as_command:
+        print_row("distinct", "the command", arguments.rows, median(as_command))
     print()
     for one, other in RATIOS:
         if one in seconds and other in seconds:

@@ -27,6 +27,8 @@ _WORTH_A_TASK = 100_000
 
 type Kept = dict[int, str]
 """For each block, the file of what was kept from the walk of its rows."""
+type Keep = Callable[[Any, np.ndarray, list[Shuffle], Rows, dict[int, int]], tuple[Iterator[np.ndarray], Kept]]
+"""A model's `predict_shuffled` that is also given the rows and their count by block, and stores their predictions."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,8 @@ class Evaluation:
     model_for_rows: Callable[[Any, Rows], Model] = lambda model, _: model
     """The model to use on some of those rows. Out of bag, it skips the trees that were grown on each row."""
     on_codes: bool = False
-    keep: Callable[[Any, np.ndarray, list[Shuffle], Rows, dict[int, int]], tuple[Iterator[np.ndarray], Kept]] | None = (
-        None
-    )
-    """If no row is left out, it stands in for `predict_shuffled` once for each. It gets their count by block too."""
+    keep: Keep | None = None
+    """Where no row is left out, each row passes through it once."""
 
 
 class Task(NamedTuple):
