@@ -15,7 +15,7 @@ from treegauge.metrics.buckets import Buckets, Entries
 from treegauge.metrics.thresholds import Thresholds, pack, unpack
 from treegauge.spark.exchange import Inbox, Messages, Round, exchange
 from treegauge.spark.session import cores, tuned_scan
-from treegauge.spark.tasks import PythonStep, Scan, each_partition, gathered
+from treegauge.spark.tasks import PythonStep, Scan, each_partition, gathered, task_count
 
 # These count entries, and size the work without changing any result.
 ON_DRIVER = 1_000_000
@@ -101,7 +101,7 @@ def collated[Answer](by_task: Sequence[tuple[dict[int, Answer], Any]]) -> tuple[
 
 
 def tasks_for(data: DataFrame, entries: int) -> int:
-    return max(math.ceil(entries / PER_TASK), 2 * cores(data.sparkSession))
+    return max(task_count(data.sparkSession, entries, PER_TASK), 2 * cores(data.sparkSession))
 
 
 def sample(data: DataFrame, rows: int, ranking: Ranking) -> tuple[Entries, int]:
