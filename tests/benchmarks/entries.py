@@ -24,8 +24,11 @@ FORMAT = "sys.argv[1].rpartition('.')[2]"
 READ = f"SparkSession.builder.getOrCreate().read.load(sys.argv[1], {FORMAT}, header=True, inferSchema=True)"
 BARE = f"{START}rows = {READ}; rows.mapInArrow(lambda batches: batches, rows.schema).write.parquet(sys.argv[2])"
 CALL = "import json, treegauge; getattr(treegauge, sys.argv[2])({}, **json.loads(sys.argv[3]))"
+READ_IN_PANDAS = (
+    f"pandas.read_csv(sys.argv[1], parse_dates=['joined']) if {FORMAT} == 'csv' else pandas.read_parquet(sys.argv[1])"
+)
 CALLS = {
-    "pandas": "import sys, pandas; " + CALL.format(f"getattr(pandas, 'read_' + {FORMAT})(sys.argv[1])"),
+    "pandas": "import sys, pandas; " + CALL.format(READ_IN_PANDAS),
     "Spark": START + CALL.format(READ),
 }
 
