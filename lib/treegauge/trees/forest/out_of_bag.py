@@ -7,7 +7,7 @@ from that walk. Otherwise they get a walk of their own.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, chain, islice, pairwise
 from typing import NamedTuple
 
@@ -121,6 +121,7 @@ def _predict(
     """The file of these blocks' predictions, and evaluations × blocks × sizes × `curve_sums`."""
     rows, curves = blocks.rows(numbers), np.zeros((len(evaluations), len(numbers), len(sizes), 4))
     outputs = np.full((len(rows.key), max(len(blocks.classes), 1)), np.nan)
+    read_codes = cache(partial(blocks.codes, numbers))
     for evaluation, curve in zip(evaluations, curves, strict=True):
         counts, chosen = evaluation.counts[numbers].sum(axis=1), evaluation.choose(rows)
         present = np.flatnonzero(counts)
@@ -129,7 +130,7 @@ def _predict(
         if files := kept.get(evaluation.validation):
             walked = [_Walked(*read_arrays(blocks.folder, files[numbers[at]])) for at in present]
         else:
-            own, codes = rows.where(chosen), blocks.codes(numbers)
+            own, codes = rows.where(chosen), read_codes()
             model = evaluation.model_for_rows(evaluation.model, own)
             assert isinstance(model, Ensemble)
             by_size = model.predict_shuffled(codes if chosen.all() else codes[:, chosen], [], sizes[:-1])
