@@ -195,6 +195,22 @@ def test_a_large_file_is_read_by_tasks(spark, tmp_path, as_large, either_way, na
     assert rows_of(opened(spark, path)) == sorted([*ROWS, last], key=repr)
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "last"),
+    [
+        ("t.json", json.dumps([*ROWS, LAST], indent=1), LAST),
+        ("t.csv", LINES + '600;;"' + "a\n" * 2_000 + 'b"\n', LAST | {"label": "a\n" * 2_000 + "b"}),
+    ],
+    ids=["json array", "line breaks in a value"],
+)
+def test_a_task_may_meet_the_middle_of_a_record_first(spark, tmp_path, as_large, monkeypatch, name, content, last):
+    in_order = splits.parts_frame
+    monkeypatch.setattr(splits, "_RANGE_BYTES", 1_000)
+    monkeypatch.setattr(splits, "parts_frame", lambda spark, parts: in_order(spark, parts[::-1], False).coalesce(1))
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    assert rows_of(opened(spark, tmp_path / name)) == sorted([*ROWS, last], key=repr)
+
+
 def test_a_ragged_row_in_a_late_split(spark, tmp_path, as_large, either_way):
     (tmp_path / "t.csv").write_text(LINES + "600;1\n")
     with pytest.raises(UserError, match=r"A row of t\.csv has 2 values for 3 columns.*'600 \| 1'"):

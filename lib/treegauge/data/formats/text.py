@@ -48,10 +48,17 @@ class _Reader:
             yield from self.from_file(path, source, profile)
 
     def from_lines(self, batches: Batches, profile: Profile) -> Iterator[Part]:
+        """A split that starts inside a record looks faulty, so errors wait until no other raises `CannotSplit`."""
+        errors = []
         for split in splits.splits_in(batches):
             blocks = (str(block, self.encoding).removeprefix("\ufeff") for block in split.blocks)
             decoded = Split(split.path, split.opens_file, split.closes_file, blocks)
-            yield from self._tables(split.path, self.parser.read_split, decoded, profile, split.closes_file)
+            try:
+                yield from self._tables(split.path, self.parser.read_split, decoded, profile, split.closes_file)
+            except UserError as error:
+                errors.append(error)
+        if errors:
+            raise min(errors, key=str)
 
     def _tables(
         self, path: str, read: Callable[..., Iterator[pa.Table]], source: object, profile: Profile, closes_file: bool
