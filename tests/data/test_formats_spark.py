@@ -16,6 +16,7 @@ from treegauge.data.formats import columnar, splits, text, to_spark
 from treegauge.data.sources import open_source
 from treegauge.errors import UserError
 from treegauge.settings.reading import Reading
+from treegauge.spark.tasks import dealt
 
 TABLE = pa.table(
     {
@@ -204,9 +205,8 @@ def test_a_large_file_is_read_by_tasks(spark, tmp_path, as_large, either_way, na
     ids=["json array", "line breaks in a value"],
 )
 def test_a_task_may_meet_the_middle_of_a_record_first(spark, tmp_path, as_large, monkeypatch, name, content, last):
-    in_order = splits.parts_frame
     monkeypatch.setattr(splits, "_RANGE_BYTES", 1_000)
-    monkeypatch.setattr(splits, "parts_frame", lambda spark, parts: in_order(spark, parts[::-1], False).coalesce(1))
+    monkeypatch.setattr(splits, "dealt", lambda spark, parts, _: dealt(spark, parts[::-1], 1))
     (tmp_path / name).write_text(content, encoding="utf-8")
     assert rows_of(opened(spark, tmp_path / name)) == sorted([*ROWS, last], key=repr)
 

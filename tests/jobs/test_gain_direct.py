@@ -1,4 +1,4 @@
-"""Large local Parquet files are read by Arrow where that gives the rows that Spark would."""
+"""Large local files are read by Arrow where that gives the rows that Spark would."""
 
 from decimal import Decimal
 
@@ -10,6 +10,7 @@ import pytest
 
 from tests.jobs.gain_reference import assert_same_tables, gain, in_many_buckets, random_rows
 from treegauge.data.direct import DirectScan
+from treegauge.data.formats import splits, text
 from treegauge.errors import UserError
 
 ROWS = random_rows(5).assign(q=lambda rows: rows.p + rows.week / 3)
@@ -52,6 +53,22 @@ def test_files_give_the_tables_of_their_dataframe(spark, tmp_path, monkeypatch, 
         found = gain(tmp_path, score="p", **options)
     assert bool(scans) == (name in TAKEN)
     assert_same_tables(found, expected)
+
+
+@pytest.mark.parametrize("name", ["segments and weights", "two scores", "rows left out for every reason"])
+def test_a_large_text_file_gives_the_tables_of_a_small_one(spark, tmp_path, monkeypatch, name):
+    rows, options = TAKEN[name]
+    rows = rows.assign(shop=rows.shop.mask(rows.index % 7 == 0, rows.shop.str.upper()))
+    (path := tmp_path / "rows.csv").write_text(
+        "Report\n\n" + rows.to_csv(sep=";", decimal=",", index=False) + "Total\n"
+    )
+    expected, scans, plain = gain(path, score="p", ragged="pad", **options), [], DirectScan.rows
+    monkeypatch.setattr(DirectScan, "rows", lambda *given: scans.append(1) or plain(*given))
+    monkeypatch.setattr(text, "SMALL_BYTES", 0)
+    monkeypatch.setattr(splits, "_RANGE_BYTES", 5_000)
+    with in_many_buckets(300):
+        assert_same_tables(gain(path, score="p", ragged="pad", **options), expected)
+    assert scans
 
 
 @pytest.mark.parametrize(

@@ -139,14 +139,16 @@ def select_cases(
 
     With `awaited`, some or all labels may be still to come. It names the classes that are expected, if there are any.
 
-    A `scan` of the same columns spares Spark its own, where it finds few kinds of row.
+    A `scan` of the same columns spares Spark its own, and any copy, where it finds few kinds of row.
     """
     screening = screen(
         columns, settings, required or {}, finite or {}, carried or {}, keeps_unlabelled=awaited is not None
     )
     with ExitStack() as held, progress.stage("Checking the rows"), columns.running_users_sql():
         held.enter_context(_unchanged(columns.source))
-        if work is not None and not _is_steady(columns, settings) and (folder := work()) is not None:
+        if scan is not None and (kinds := scan.kinds_of_row(spark := columns.frame.sparkSession)) is not None:
+            screening = replace(screening, checked=frame_from_arrow(spark, kinds.combine_chunks()).coalesce(1))
+        elif work is not None and not _is_steady(columns, settings) and (folder := work()) is not None:
             names = screening.rows.columns
             width = len(names) + len(columns.names) if carried else len(names)
             snapshot = Snapshot.of(screening.rows, width, folder)
@@ -154,8 +156,6 @@ def select_cases(
             rows = snapshot.frame(names)
             checked = snapshot.frame([name for name in names if name not in carried]) if carried else rows
             screening = replace(screening, rows=rows, checked=checked)
-        elif scan is not None and (kinds := scan.kinds_of_row(spark := columns.frame.sparkSession)) is not None:
-            screening = replace(screening, checked=frame_from_arrow(spark, kinds.combine_chunks()).coalesce(1))
         task, tallies = _count(screening, settings, task or getattr(settings, "task", None), most_classes)
         note = screening.verdict(_rows_by(tallies["response"], "state"))
         cases = _cases(screening, settings, task, tallies, awaited or ())

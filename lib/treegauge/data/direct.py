@@ -1,4 +1,4 @@
-"""Plain columns of local Parquet files, read by Arrow in Spark's tasks.
+"""Plain columns of local files, read by Arrow in Spark's tasks.
 
 Spark would turn each value into a row and back on its way to Python, which takes many times as long as reading it.
 """
@@ -6,21 +6,18 @@ Spark would turn each value into a row and back on its way to Python, which take
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.sql import SparkSession, types
 
+from treegauge.data.formats.plain import PlainColumns
 from treegauge.data.formats.to_spark import for_spark
 from treegauge.spark.session import is_local
-from treegauge.spark.tasks import PythonStep, each_partition, even_ranges, generating_step, task_count
+from treegauge.spark.tasks import PythonStep, each_partition
 lazy from treegauge.data.columns import Columns
 
-_ROWS_OF_A_BATCH, _ROW_GROUPS_OF_A_TASK = 131_072, 64
 # Each kind of row is copied into Spark's plan, so past this many its own scan is quicker.
 _MOST_KINDS = 10_000
 _SUMS = ("copies", "whole_weight")
@@ -31,8 +28,7 @@ _NUMBERS = (types.IntegralType, types.BooleanType, types.FloatType, types.Double
 
 @dataclass(frozen=True)
 class DirectScan:
-    row_groups: list[tuple[str, int]]
-    row_count: int
+    stored: PlainColumns
     labels: dict[str, str]
     numbers: dict[str, str]
     """Each is the names of columns by their aliases. Labels get Spark's types, and numbers become doubles."""
@@ -44,26 +40,17 @@ class DirectScan:
         cls, columns: Columns, labels: Mapping[str, str], numbers: Mapping[str, str], required: Sequence[str]
     ) -> DirectScan | None:
         """None unless every file holds each of these as a plain column of one type. It knows nothing of --where."""
-        if not (columns.source.parquet_files and is_local(columns.frame.sparkSession)):
+        if not (columns.source.plain and is_local(columns.frame.sparkSession)):
             return None
         found = _plain_names(columns, labels, _LABELS), _plain_names(columns, numbers, _NUMBERS)
         if len(found[0]) + len(found[1]) < len(labels) + len(numbers):
             return None
-        names, row_groups, rows, stored = [*found[0].values(), *found[1].values()], [], 0, set()
-        try:
-            for path in columns.source.parquet_files:
-                with pq.ParquetFile(path) as file:
-                    schema, rows = file.schema_arrow, rows + file.metadata.num_rows
-                    stored.add(tuple(schema.field(name).type for name in names))
-                    row_groups += [(path, group) for group in range(file.num_row_groups)]
-        except KeyError, OSError, pa.ArrowException:
-            return None
-        is_plain = len(stored) == 1 and all(map(_is_plain, stored.pop()))
-        return cls(row_groups, rows, *found, required) if is_plain else None
+        stored = columns.source.plain(sorted({*found[0].values(), *found[1].values()}))
+        return None if stored is None else cls(stored, *found, required)
 
     def rows(self, spark: SparkSession) -> PythonStep:
         """The usable rows."""
-        return self._every_row(spark).then(lambda batches: map(self._usable, batches), None)
+        return self._every_row(spark).then(lambda batches: map(self._usable, batches))
 
     def kinds_of_row(self, spark: SparkSession) -> pa.Table | None:
         """A row for all those that the check cannot tell apart, with their `copies` and their whole `weight`.
@@ -81,29 +68,15 @@ class DirectScan:
         return kinds.drop_columns(["weight", "whole_weight"]).append_column("weight", weight)
 
     def _every_row(self, spark: SparkSession) -> PythonStep:
-        groups = len(self.row_groups)
-        tasks = even_ranges(groups, task_count(spark, groups, _ROW_GROUPS_OF_A_TASK))
+        return self.stored.scan(spark).then(lambda batches: map(self._aliased, batches))
 
-        def read(places: range) -> Iterator[pa.RecordBatch]:
-            # Opening a file parses the footer of all its row groups, so a task does that once.
-            for path, own in groupby(self.row_groups[places.start : places.stop], itemgetter(0)):
-                with pq.ParquetFile(path) as file:
-                    for _, group in own:
-                        yield from self._read(file, group)
-
-        return generating_step(spark, read, tasks)
-
-    def _read(self, file: pq.ParquetFile, group: int) -> Iterator[pa.RecordBatch]:
-        names = list({*self.labels.values(), *self.numbers.values()})
-        for batch in file.iter_batches(_ROWS_OF_A_BATCH, [group], names, use_threads=False):
-            labels = {alias: for_spark(batch[name]) for alias, name in self.labels.items()}
-            numbers = {
-                alias: for_spark(batch[name].cast(pa.float64(), safe=False)) for alias, name in self.numbers.items()
-            }
-            if "response" in numbers:
-                # Adding 0 makes -0.0 and 0.0 one class.
-                numbers["response"] = pc.add(numbers["response"], 0.0)
-            yield pa.record_batch(labels | numbers)
+    def _aliased(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        labels = {alias: for_spark(batch[name]) for alias, name in self.labels.items()}
+        numbers = {alias: for_spark(batch[name].cast(pa.float64(), safe=False)) for alias, name in self.numbers.items()}
+        if "response" in numbers:
+            # Adding 0 makes -0.0 and 0.0 one class.
+            numbers["response"] = pc.add(numbers["response"], 0.0)
+        return pa.record_batch(labels | numbers)
 
     def _usable(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         tests = [batch[alias].is_valid() for alias in self.required if batch[alias].null_count]
@@ -151,17 +124,5 @@ def _merged(parts: Iterable[pa.Table | None]) -> pa.Table | None:
 
 
 def _plain_names(columns: Columns, given: Mapping[str, str], kinds: tuple[type, ...]) -> dict[str, str]:
-    """Arrow would take a name with a dot for a nested field."""
     names = {alias: columns.find(text) for alias, text in given.items()}
-    return {
-        alias: name
-        for alias, name in names.items()
-        if name and "." not in name and isinstance(columns.type(name), kinds)
-    }
-
-
-def _is_plain(kind: pa.DataType) -> bool:
-    """Spark takes a duration or an extension type for the number that is stored."""
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    is_number = pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
-    return is_number or kind in (pa.bool_(), pa.string(), pa.large_string())
+    return {alias: name for alias, name in names.items() if name and isinstance(columns.type(name), kinds)}

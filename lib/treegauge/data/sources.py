@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import pandas as pd
 from pyspark.errors import PySparkException
@@ -13,6 +13,7 @@ from treegauge.data.formats.arrow_frames import is_arrow, open_arrow
 from treegauge.data.formats.columnar import open_columnar, open_delta
 from treegauge.data.formats.files import find_files, first_line, stamp
 from treegauge.data.formats.pandas_frames import open_pandas
+from treegauge.data.formats.plain import PlainReader, parquet_columns
 from treegauge.data.formats.text import open_text
 from treegauge.data.formats.text_tables import Opened
 from treegauge.data.formats.workbook import open_workbooks
@@ -40,8 +41,8 @@ class Source:
     """Every scan gives the same rows, at little cost."""
     stamps: dict[str, tuple[int, int] | None] = field(default_factory=dict)
     """The `stamp` of each local file that is still to be scanned."""
-    parquet_files: Sequence[str] = ()
-    """The paths of all its files, if they are local and Parquet."""
+    plain: PlainReader | None = None
+    """For local Parquet, and large local text."""
 
 
 def open_source(spark: SparkSession, data: object, reading: Reading) -> Source:
@@ -65,11 +66,12 @@ def open_source(spark: SparkSession, data: object, reading: Reading) -> Source:
 
 
 def _source(opened: Opened, name: str) -> Source:
-    frame, notes, faults, saved_index, is_steady = opened
+    frame, notes, faults, saved_index, is_steady, plain = opened
     named = [
         column for at, column in enumerate(frame.schema.names) if _INDEX_NAME.fullmatch(column) or not (at or column)
     ]
-    return Source(frame, name, False, notes, faults, tuple(dict.fromkeys([*saved_index, *named])), is_steady)
+    indexes = tuple(dict.fromkeys([*saved_index, *named]))
+    return Source(frame, name, False, notes, faults, indexes, is_steady, plain=plain)
 
 
 def _from_spark(frame: DataFrame, name: str) -> Source:
@@ -98,6 +100,8 @@ def _open_files(spark: SparkSession, location: str, reading: Reading) -> Source:
     if files.format in ("parquet", "orc"):
         source = _source(Opened(open_columnar(spark, files), files.notes, {}), files.name)
         is_local_parquet = files.format == "parquet" and len(stamps) == len(files.members)
-        return replace(source, stamps=stamps, parquet_files=list(stamps) if is_local_parquet else [])
+        return replace(
+            source, stamps=stamps, plain=partial(parquet_columns, list(stamps)) if is_local_parquet else None
+        )
     source = _source((open_workbooks if files.format == "xlsx" else open_text)(spark, files, reading), files.name)
     return replace(source, from_text=True, notes=files.notes + source.notes, stamps={} if source.is_steady else stamps)

@@ -64,7 +64,7 @@ def run_gain(job: Job, settings: GainSettings) -> Outcome:
         finite=finite,
         work=partial(_any_work_folder, job),
         awaited=awaited,
-        scan=scan if scan is not None and scan.row_count > sorting.ON_DRIVER else None,
+        scan=scan if scan is not None and scan.stored.row_count > sorting.ON_DRIVER else None,
     )
     with cases:
         if cases.response_range is not None:

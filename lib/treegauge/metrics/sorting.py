@@ -137,8 +137,9 @@ def shuffled(
         if tally is not None:
             yield from pickled([(TALLY, tally)])
 
+    rows = PythonStep.of(data) if ranking.scan is None else ranking.scan(data.sparkSession)
     with tuned_scan(data.sparkSession, len(data.columns)):
-        return exchange(PythonStep.of(data) if ranking.scan is None else ranking.scan(data.sparkSession), send, *rounds)
+        return exchange(rows.then(send), *rounds)
 
 
 def pickled(contents: Addressed) -> Messages:

@@ -150,7 +150,7 @@ def _is_brief(settings: Any, extent: Extent) -> bool:
     if "model" in dict(settings):
         return False
     # Arrow reads such scores, and without segments they make few points.
-    is_direct = isinstance(settings, GainSettings) and settings.ranks_plain_columns and extent.is_parquet
+    is_direct = isinstance(settings, GainSettings) and settings.ranks_plain_columns and extent.is_plain
     return extent.values <= (8 * _BRIEF_VALUES if is_direct and not settings.by else _BRIEF_VALUES)
 
 

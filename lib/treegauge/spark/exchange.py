@@ -22,8 +22,9 @@ from treegauge.spark.tasks import PythonStep, each_partition, fan_out
 _MESSAGES, _BATCH_BYTES = "to int, content binary", 8 << 20
 _INDEX = np.dtype([("to", np.int64), ("start", np.int64), ("size", np.int64)])
 
-type Messages = Iterable[tuple[int, Buffer]]
-"""Each is an address and its content."""
+type Message = tuple[int, Buffer]
+"""An address and its content."""
+type Messages = Iterable[Message]
 type Inbox = Iterator[tuple[int, Iterator[Buffer]]]
 """A task's addresses, ascending, each with its contents in no fixed order. Read those before the next address."""
 
@@ -36,20 +37,20 @@ class Round(NamedTuple):
     """It returns messages for the next round, or in the last round an answer."""
 
 
-def exchange(rows: PythonStep, send: Callable[[Iterator[pa.RecordBatch]], Messages], *rounds: Round) -> list[Any]:
-    """The answers of the last round's tasks, in no fixed order. `send` makes the first messages from the rows."""
-    spark = rows.source.sparkSession
+def exchange(messages: PythonStep[Message], *rounds: Round) -> list[Any]:
+    """The answers of the last round's tasks, in no fixed order."""
+    spark = messages.source.sparkSession
     # Only Spark can encrypt what it puts on disk.
     if is_local(spark) and spark.sparkContext.getConf().get("spark.io.encryption.enabled", "").lower() != "true":
-        return _through_files(rows, send, rounds)
-    for tasks, work in rounds:
-        rows, send = _shuffled(rows, send, tasks), _on_inbox(work)
-    return each_partition(rows, send)
+        return _through_files(messages, rounds)
+    *earlier, last = rounds
+    for tasks, work in earlier:
+        messages = _shuffled(messages, tasks).then(_on_inbox(work))
+    return each_partition(_shuffled(messages, last.tasks), _on_inbox(last.work))
 
 
-def _shuffled(rows: PythonStep, send: Callable[[Iterator[pa.RecordBatch]], Messages], tasks: int) -> PythonStep:
-    sent = rows.then(lambda batches: _batched(send(batches)), _MESSAGES).frame()
-    return PythonStep.of(sent.repartitionById(tasks, "to"))
+def _shuffled(messages: PythonStep[Message], tasks: int) -> PythonStep:
+    return PythonStep.of(messages.then(_batched, _MESSAGES).frame().repartitionById(tasks, "to"))
 
 
 def _batched(messages: Messages) -> Iterator[pa.RecordBatch]:
@@ -85,19 +86,17 @@ def _drained(contents: deque[Buffer]) -> Iterator[Buffer]:
         yield contents.popleft()
 
 
-def _through_files(
-    rows: PythonStep, send: Callable[[Iterator[pa.RecordBatch]], Messages], rounds: Sequence[Round]
-) -> list[Any]:
+def _through_files(messages: PythonStep[Message], rounds: Sequence[Round]) -> list[Any]:
     def run(one: Round, files: list[str], passes_on: bool) -> list[Any]:
         def task(number: int) -> Any:
             made = one.work(_read(files, number, one.tasks))
             return _write(folder, made) if passes_on else made
 
-        return fan_out(rows.source.sparkSession, task, range(one.tasks))
+        return fan_out(messages.source.sparkSession, task, range(one.tasks))
 
     # The folder is private, and lies where Spark keeps its own scratch files, which the JVM deletes as it ends.
     with TemporaryDirectory(dir=SparkFiles.getRootDirectory(), ignore_cleanup_errors=True) as folder:
-        found = each_partition(rows, lambda batches: _write(folder, send(batches)))
+        found = each_partition(messages, lambda own: _write(folder, own))
         for number, one in enumerate(rounds, 1):
             found = run(one, found, number < len(rounds))
         return found

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from treegauge.spark.exchange import Inbox, Messages, Round, exchange
-from treegauge.spark.tasks import PythonStep, fan_out, fits_one_task, numbers_frame
+from treegauge.spark.tasks import dealt, fan_out, fits_one_task
 
 _BATCH_BYTES = 1 << 20
 
@@ -41,10 +41,9 @@ def shuffle[Answer](
             arrived = _by_partition(pa.concat_tables([stage.work(*one) for one in arrived]))
         return {number: finish(iter([rows])) for number, rows in arrived}
 
-    def begun(batches: Iterator[pa.RecordBatch]) -> Messages:
-        for batch in batches:
-            for number in batch["id"].to_pylist():
-                yield from _serialised(stages[0].work(number, None))
+    def begun(numbers: Iterator[int]) -> Messages:
+        for number in numbers:
+            yield from _serialised(stages[0].work(number, None))
 
     def passed_on(stage: MapStage, inbox: Inbox) -> Messages:
         for number, contents in inbox:
@@ -56,8 +55,9 @@ def shuffle[Answer](
     if fits_one_task(steps):
         return fan_out(spark, in_one_task, [None], steps)[0]
     rounds = [Round(before.next_partitions, partial(passed_on, stage)) for before, stage in pairwise(stages)]
-    numbers = PythonStep.of(numbers_frame(spark, partitions))
-    answers = exchange(numbers, begun, *rounds, Round(stages[-1].next_partitions, finished))
+    answers = exchange(
+        dealt(spark, range(partitions)).then(begun), *rounds, Round(stages[-1].next_partitions, finished)
+    )
     return {number: answer for own in answers for number, answer in own.items()}
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from threading import Thread
 from typing import Any
 
@@ -25,31 +26,32 @@ STEPS_PER_CELL = 4
 # Up to here one task can hold all the rows, and is quicker than a shuffle.
 ONE_TASK_STEPS = 32_000_000
 
-type Mapping = Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]]
+type Mapping[Made = pa.RecordBatch] = Callable[[Iterator[pa.RecordBatch]], Iterable[Made]]
 
 
 @dataclass(frozen=True)
-class PythonStep:
-    """Rows that a Python function makes from those of a DataFrame.
+class PythonStep[Made = pa.RecordBatch]:
+    """What a Python function makes from the rows of a DataFrame, which is usually other rows.
 
     `each_partition` runs the function in its own tasks, which spares the rows a trip through the JVM.
     """
 
     source: DataFrame
-    work: Mapping
-    schema: Any
+    work: Mapping[Made]
+    schema: Any = None
+    """Only rows that enter the JVM need one."""
     width: int = 1
     """How many values a row of the source holds, counting those in its arrays."""
     names: Sequence[str] = ()
     """The columns' names, where they differ from the schema's. They may hold dots, which `mapInArrow` misreads."""
 
-    @classmethod
-    def of(cls, frame: DataFrame) -> PythonStep:
+    @staticmethod
+    def of(frame: DataFrame) -> PythonStep:
         """The frame's own rows."""
-        return cls(frame, iter, None)
+        return PythonStep(frame, iter)
 
-    def then(self, work: Mapping, schema: Any) -> PythonStep:
-        """A further function of its rows, in the same tasks."""
+    def then[Next](self, work: Callable[[Iterator[Made]], Iterable[Next]], schema: Any = None) -> PythonStep[Next]:
+        """A further function of what it makes, in the same tasks."""
         first = self.work
         return PythonStep(self.source, lambda batches: work(iter(first(batches))), schema)
 
@@ -91,9 +93,16 @@ def mapped(frame: DataFrame, work: Mapping, schema: Any) -> DataFrame:
     return frame.mapInArrow(run, schema)
 
 
-def each_partition[Answer](
-    rows: DataFrame | PythonStep, work: Callable[[Iterator[pa.RecordBatch]], Answer]
-) -> list[Answer]:
+def dealt[Item](spark: SparkSession, items: Sequence[Item], tasks: int = sys.maxsize) -> PythonStep[Item]:
+    """The items in their order, one to a task, or in even runs where they outnumber the tasks."""
+
+    def take(batches: Iterator[pa.RecordBatch]) -> Iterator[Item]:
+        return (items[number] for batch in batches for number in batch["id"].to_pylist())
+
+    return PythonStep(spark.range(0, len(items), 1, max(min(len(items), tasks), 1)), take)
+
+
+def each_partition[Answer](rows: DataFrame | PythonStep[Any], work: Callable[[Iterator[Any]], Answer]) -> list[Answer]:
     """The answers for the partitions, in no fixed order. A UserError in a task is raised here as it is."""
     if isinstance(rows, PythonStep):
         first = rows.work
@@ -130,12 +139,12 @@ def fan_out[Item, Answer](
 ) -> list[Answer]:
     """`work` on each item, in order: one task each, or on the driver if the total `steps` are light."""
 
-    def run(batches: Iterator[pa.RecordBatch]) -> list[tuple[int, Answer]]:
-        return [(number, work(items[number])) for batch in batches for number in batch["id"].to_pylist()]
+    def run(numbers: Iterator[int]) -> list[tuple[int, Answer]]:
+        return [(number, work(items[number])) for number in numbers]
 
     if not items or is_light(spark, steps):
         return list(map(work, items))
-    answers = dict(pair for pairs in each_partition(numbers_frame(spark, len(items)), run) for pair in pairs)
+    answers = dict(pair for pairs in each_partition(dealt(spark, range(len(items))), run) for pair in pairs)
     return [answers[number] for number in range(len(items))]
 
 
@@ -149,14 +158,8 @@ def generate[Item](
 def generating_step[Item](
     spark: SparkSession, make: Callable[[Item], Iterable[pa.RecordBatch]], items: Sequence[Item], schema: Any = None
 ) -> PythonStep:
-    """As `generate`, for rows that go on to another function. Only rows that enter the JVM need a schema."""
-
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for number in batch["id"].to_pylist():
-                yield from make(items[number])
-
-    return PythonStep(numbers_frame(spark, len(items)), run, schema)
+    """As `generate`, for rows that go on to another function."""
+    return dealt(spark, items).then(lambda own: chain.from_iterable(map(make, own)), schema)
 
 
 def start_workers(spark: SparkSession, load: Callable[[], object]) -> None:
@@ -203,8 +206,3 @@ def even_ranges(count: int, parts: int) -> list[range]:
     """`range(count)` in at most so many even runs."""
     parts = max(min(parts, count), 1)
     return [range(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
-
-
-def numbers_frame(spark: SparkSession, count: int) -> DataFrame:
-    """A partition for each `id`."""
-    return spark.range(0, count, 1, max(count, 1))

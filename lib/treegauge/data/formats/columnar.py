@@ -1,6 +1,7 @@
 """Parquet, ORC and Delta. Spark reads them where it can, and Arrow in Spark's tasks where it cannot."""
 
 import json
+import pickle
 import re
 import tempfile
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ lazy from pyarrow import dataset, orc
 
 from treegauge.data.formats.files import SMALL_BYTES, SPARK_ERRORS, Files, first_line
 from treegauge.data.formats.text_tables import Opened
-from treegauge.data.formats.to_spark import for_spark, frame_of, map_batches, parts_frame, parts_in, spark_type
+from treegauge.data.formats.to_spark import for_spark, frame_of, spark_type, spread, tables_frame
 from treegauge.errors import UserError
 from treegauge.spark.storage import Place, locate
 
@@ -124,8 +125,8 @@ def _from_dataset(spark: SparkSession, dataset: Any, small: bool) -> DataFrame:
     def converted(rows: Any) -> pa.Table:
         return pa.table([for_spark(column) for column in rows.columns], schema=schema)
 
-    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
-        for fragment in parts_in(batches):
+    def read(pickles: Iterator[bytes]) -> Iterator[pa.Table]:
+        for fragment in map(pickle.loads, pickles):
             yield from map(converted, fragment.to_batches(schema=stored, use_threads=False, batch_readahead=1))
 
     fragments = list(dataset.get_fragments())
@@ -133,4 +134,5 @@ def _from_dataset(spark: SparkSession, dataset: Any, small: bool) -> DataFrame:
         return frame_of(spark, converted(dataset.to_table()))
     if len(fragments) < 64 and hasattr(fragments[0], "split_by_row_group"):
         fragments = [group for fragment in fragments for group in fragment.split_by_row_group()] or fragments
-    return map_batches(parts_frame(spark, fragments), read, schema)
+    # Each fragment opens its store as it is unpickled, so a task unpickles only its own.
+    return tables_frame(spread(spark, list(map(pickle.dumps, fragments))).then(read), schema)

@@ -124,7 +124,8 @@ def find_files(spark: SparkSession, location: str, wanted: str | None) -> Files:
 
 class Extent(NamedTuple):
     values: int
-    is_parquet: bool
+    is_plain: bool
+    """Whether tasks can read its columns without the JVM."""
 
 
 def extent_of(location: str) -> Extent | None:
@@ -133,7 +134,8 @@ def extent_of(location: str) -> Extent | None:
         files = None if is_remote(location) else _through_storage(location, None, for_spark=False)
         if files is not None and 0 < len(files.members) <= _FEW_FILES:
             if files.format != "parquet":
-                return Extent(files.size * (8 if compression(files.members[0].path) else 1), False)
+                is_packed = compression(files.members[0].path) is not None
+                return Extent(files.size * (8 if is_packed else 1), not is_packed and files.format in ("csv", "tsv"))
             footers = (pq.read_metadata(file.path) for file in files.members)
             return Extent(int(sum(own.num_rows * (own.num_columns + _VALUES_PER_ROW) for own in footers)), True)
     return None

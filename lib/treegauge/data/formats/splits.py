@@ -8,22 +8,25 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import groupby, starmap
 from typing import IO
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from treegauge.data.formats.files import SMALL_BYTES, File, Files, binary_files, compression, first_line, literal
-from treegauge.data.formats.to_spark import parts_frame, parts_in
+from treegauge.data.formats.to_spark import spread
 from treegauge.errors import UserError
 from treegauge.spark.session import is_local
+from treegauge.spark.tasks import PythonStep, dealt, task_count
 
 BLOCK_BYTES = 16 << 20
-_RANGE_BYTES = BLOCK_BYTES
+# The allocator reuses blocks this small, while larger ones cost as much in page faults as in parsing.
+_RANGE_BYTES = 4 << 20
+_TASK_BYTES = 256 << 20
 _ARROW_CODECS = {"gz": "gzip", "zst": "zstd", "lz4": "lz4"}
 
 
@@ -91,34 +94,37 @@ def _spark_unpacks(file: File) -> bool:
     return compression(file.path) is None or file.path.endswith((".gz", ".bz2"))
 
 
-def lines_frame(spark: SparkSession, files: Files) -> DataFrame | None:
-    """The files' lines, for `splits_in`. None if Spark would skip a file or cannot decompress it."""
-    if _has_byte_ranges(spark, files):
-        ranges = [(file, at, at + _RANGE_BYTES) for file in files.members for at in range(0, file.size, _RANGE_BYTES)]
-        return parts_frame(spark, ranges)
+def line_splits(spark: SparkSession, files: Files, columns: int) -> PythonStep[Split[pa.Buffer | bytes]] | None:
+    """None if Spark would skip a file or cannot decompress it."""
+    if has_byte_ranges(spark, files):
+        return byte_ranges(spark, files, columns)
     names = [file.path.rpartition("/")[2] for file in files.members]
     hidden = any(name.startswith(("_", ".")) or ":" in name for name in names)
     if hidden or not files.spark_paths or not all(map(_spark_unpacks, files.members)):
         return None
     start, length, size = (sql.col(f"_metadata.file_{part}") for part in ("block_start", "block_length", "size"))
-    return spark.read.text(files.spark_paths, recursiveFileLookup=True).select(
+    lines = spark.read.text(files.spark_paths, recursiveFileLookup=True).select(
         sql.col("value").cast("binary"), "_metadata.file_path", start, (start + length >= size).alias("closes")
     )
+    return PythonStep(lines, _splits_in)
 
 
-def _has_byte_ranges(spark: SparkSession, files: Files) -> bool:
+def has_byte_ranges(spark: SparkSession, files: Files) -> bool:
     """Whether tasks can read large local files themselves. Spark would hand them over line by line, which is slow."""
     is_plain = all(file.place and file.place.is_local and not compression(file.path) for file in files.members)
     return is_plain and is_local(spark) and files.size > _RANGE_BYTES and b"\n" in head(spark, files.members[0])
 
 
-def splits_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Split[pa.Buffer | bytes]]:
-    if (first := next(batches, None)) is None:
-        return
-    batches = chain([first], batches)
-    if first.num_columns == 1:
-        yield from (split for part in parts_in(batches) if (split := _byte_range(*part)))
-        return
+def byte_ranges(spark: SparkSession, files: Files, columns: int) -> PythonStep[Split[pa.Buffer | bytes]]:
+    """A wide table has longer ranges, since each column of a range has a fixed cost."""
+    size = _RANGE_BYTES * min(1 + columns // 32, 4)
+    ranges = [(file, at, at + size) for file in files.members for at in range(0, file.size, size)]
+    return dealt(spark, ranges, task_count(spark, files.size, _TASK_BYTES)).then(
+        lambda own: filter(None, starmap(_byte_range, own))
+    )
+
+
+def _splits_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Split[pa.Buffer | bytes]]:
     for (path, start, closes), runs in groupby(_runs(batches), key=lambda run: run[0]):
         yield Split(unquote(path), start == 0, closes, _blocks(lines for _, lines in runs))
 
@@ -168,22 +174,19 @@ def _joined(runs: list[pa.Array]) -> pa.Buffer:
     return pc.binary_join(whole, b"\n")[0].as_buffer()
 
 
-def whole_files_frame(spark: SparkSession, files: Files) -> DataFrame:
-    """A row for each file, for `whole_files_in`."""
+def whole_files(spark: SparkSession, files: Files) -> PythonStep[tuple[str, File | bytes]]:
+    """Each file's path, with the file or its content."""
     if files.place is not None:
-        return parts_frame(spark, files.members)
+        return spread(spark, [(file.path, file) for file in files.members])
     for file in files.members:
         if file.size >= 2**31 - 2**20:
             raise UserError(
                 f"{file.path.rpartition('/')[2]} must be read from start to end by one task, and is over 2 GB. "
                 "Save it as Parquet, as several files, or as UTF-8 with one record to a line."
             )
-    return binary_files(spark, files.spark_paths).select("path", "content")
+    return PythonStep(binary_files(spark, files.spark_paths).select("path", "content"), _contents_in)
 
 
-def whole_files_in(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, File | bytes]]:
+def _contents_in(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[str, bytes]]:
     for batch in batches:
-        if batch.num_columns == 1:
-            yield from ((file.path, file) for file in parts_in(iter([batch])))
-        else:
-            yield from ((unquote(path.as_py()), data.as_py()) for path, data in zip(*batch.columns, strict=True))
+        yield from ((unquote(path.as_py()), data.as_py()) for path, data in zip(*batch.columns, strict=True))

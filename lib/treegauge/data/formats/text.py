@@ -2,31 +2,36 @@
 
 import io
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 lazy from chardet import detect
 
 from treegauge.data.formats import splits
+from treegauge.data.formats.cells.conversion import Plan
 from treegauge.data.formats.cells.profile import Profile
 from treegauge.data.formats.delimited import Delimited
 from treegauge.data.formats.files import SMALL_BYTES, File, Files, compression
 from treegauge.data.formats.json_lines import JsonLines
+from treegauge.data.formats.plain import PlainColumns
 from treegauge.data.formats.splits import Split
 from treegauge.data.formats.text_tables import Opened, Part, plan_for, typed_on_driver, with_partitions
-from treegauge.data.formats.to_spark import map_batches, parts_in
+from treegauge.data.formats.to_spark import tables_frame
 from treegauge.data.formats.totals import add_up, real_last_rows, without_last_total
 from treegauge.errors import UserError
+from treegauge.spark.session import cores, is_local
+from treegauge.spark.tasks import PythonStep, each_partition
 lazy from treegauge.settings.reading import Reading
 
 # With more candidates, a short cp1252 file is often taken for Cyrillic or Korean.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _OTHER_FORMATS = {b"PAR1": "parquet", b"ORC\n": "orc", b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 
-type Batches = Iterator[pa.RecordBatch]
+type Read = Callable[[Iterator[Any], Profile], Iterator[Part]]
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,14 @@ class _Reader:
             lines = io.TextIOWrapper(stream, "utf-8-sig" if self.encoding == "utf-8" else self.encoding)
             yield from self._tables(path, self.parser.read_file, lines, profile, True)
 
-    def from_files(self, batches: Batches, profile: Profile) -> Iterator[Part]:
-        for path, source in splits.whole_files_in(batches):
+    def from_files(self, files: Iterator[tuple[str, File | bytes]], profile: Profile) -> Iterator[Part]:
+        for path, source in files:
             yield from self.from_file(path, source, profile)
 
-    def from_lines(self, batches: Batches, profile: Profile) -> Iterator[Part]:
+    def from_lines(self, lines: Iterator[Split[pa.Buffer | bytes]], profile: Profile) -> Iterator[Part]:
         """A split that starts inside a record looks faulty, so errors wait until no other raises `CannotSplit`."""
         errors = []
-        for split in splits.splits_in(batches):
+        for split in lines:
             blocks = (str(block, self.encoding).removeprefix("\ufeff") for block in split.blocks)
             decoded = Split(split.path, split.opens_file, split.closes_file, blocks)
             try:
@@ -129,61 +134,65 @@ def _encoding(content: bytes, profile: Profile) -> str:
 
 
 def _typed_in_tasks(spark: SparkSession, files: Files, reader: _Reader, reading: Reading, profile: Profile) -> Opened:
-    partitions = files.partition_columns
+    partitions, width = files.partition_columns, len(reader.parser.names)
 
     def visit(path: str, table: pa.Table, profile: Profile) -> None:
         profile.add(with_partitions(table, path, partitions), reading)
 
-    frame = splits.lines_frame(spark, files) if "\n,".encode(reader.encoding) == b"\n," else None
-    read = _Reader.from_lines
-    found = _profiled(frame, partial(read, reader), visit) if frame is not None else None
-    if frame is None or found is None or not found.splittable:
-        frame, read = splits.whole_files_frame(spark, files), _Reader.from_files
-        found = _profiled(frame, partial(read, reader), visit)
+    pieces: PythonStep[Any] | None
+    pieces = splits.line_splits(spark, files, width) if "\n,".encode(reader.encoding) == b"\n," else None
+    read: Callable[..., Iterator[Part]] = _Reader.from_lines
+    found = _profiled(pieces, partial(read, reader), visit) if pieces is not None else None
+    if pieces is None or found is None or not found.splittable:
+        pieces, read = splits.whole_files(spark, files), _Reader.from_files
+        found = _profiled(pieces, partial(read, reader), visit)
     if found.errors:
         raise UserError(min(found.errors))
     if last_rows := found.last_rows:
         found.sums = _profiled(
-            frame,
+            pieces,
             partial(read, reader),
             lambda path, table, profile: add_up(table, path, last_rows.get(path, {}), reading, profile),
         ).sums
     final_reader = replace(reader, real_last_rows=frozenset(real_last_rows(profile.merge(found), reading)))
-    plan = plan_for(profile, files, reading, reader.parser.delimiter)
+    plan, rows = plan_for(profile, files, reading, reader.parser.delimiter), profile.rows
 
-    def convert(batches: Batches) -> Iterator[pa.Table]:
-        for path, table in read(final_reader, batches, Profile()):
+    def converted(plan: Plan, own: Iterator[Any]) -> Iterator[pa.Table]:
+        for path, table in read(final_reader, own, Profile()):
             yield plan.convert(with_partitions(table, path, partitions))
 
-    return Opened(map_batches(frame, convert, plan.schema), plan.notes, plan.faults, plan.saved_index, is_steady=False)
+    def plain(names: Sequence[str]) -> PlainColumns:
+        narrow = plan.only(names)
+
+        def batches(own: Iterator[Any]) -> Iterator[pa.RecordBatch]:
+            return (batch for table in converted(narrow, own) for batch in table.to_batches() if len(batch))
+
+        return PlainColumns(lambda spark: splits.byte_ranges(spark, files, width).then(batches), rows)
+
+    frame = tables_frame(pieces.then(partial(converted, plan)), plan.schema)
+    is_ranged = read is _Reader.from_lines and splits.has_byte_ranges(spark, files)
+    return Opened(frame, plan.notes, plan.faults, plan.saved_index, False, plain if is_ranged else None)
 
 
-def _profiled(
-    frame: DataFrame,
-    read: Callable[[Batches, Profile], Iterator[Part]],
-    visit: Callable[[str, pa.Table, Profile], None],
-) -> Profile:
-    def packed(profile: Profile) -> Batches:
-        yield pa.record_batch([pa.array([pickle.dumps(profile)], pa.binary())], ["part"])
-
-    def profile_task(batches: Batches) -> Batches:
+def _profiled(pieces: PythonStep[Any], read: Read, visit: Callable[[str, pa.Table, Profile], None]) -> Profile:
+    def profile_task(own: Iterator[Any]) -> Iterator[pa.RecordBatch]:
         profile = Profile()
         try:
-            for path, table in read(batches, profile):
+            for path, table in read(own, profile):
                 visit(path, table, profile)
         except UserError as error:
             profile.errors.add(str(error))
         except splits.CannotSplit:
             profile.splittable = False
-        return packed(profile)
+        yield pa.record_batch([pa.array([pickle.dumps(profile)], pa.binary())], ["part"])
 
-    def merge_task(batches: Batches) -> Batches:
-        profile = Profile()
-        for part in parts_in(batches):
-            profile.merge(part)
-        return packed(profile)
+    def merged(batches: Iterator[pa.RecordBatch]) -> Profile:
+        parts = (pickle.loads(part.as_buffer()) for batch in batches for part in batch["part"])
+        return reduce(Profile.merge, parts, Profile())
 
-    # One task adds the profiles up, so the driver receives one however many splits there are.
-    parts = frame.mapInArrow(profile_task, "part binary")
-    merged = parts.repartition(1).mapInArrow(merge_task, "part binary").collect()
-    return pickle.loads(merged[0][0]) if merged else Profile()
+    # The driver receives a few profiles however many splits there are. On a cluster, one task adds them up.
+    spark, parts = pieces.source.sparkSession, pieces.then(profile_task, "part binary")
+    few = replace(parts, source=parts.source.coalesce(8 * cores(spark)))
+    return reduce(
+        Profile.merge, each_partition(few if is_local(spark) else parts.frame().repartition(1), merged), Profile()
+    )

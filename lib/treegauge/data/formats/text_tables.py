@@ -9,6 +9,7 @@ from treegauge.data.formats.cells.conversion import Plan
 from treegauge.data.formats.cells.inference import infer_types
 from treegauge.data.formats.cells.profile import Profile
 from treegauge.data.formats.files import Files, partition_values
+from treegauge.data.formats.plain import PlainReader
 from treegauge.data.formats.to_spark import frame_of
 from treegauge.data.formats.totals import add_up, real_last_rows
 from treegauge.errors import UserError
@@ -24,6 +25,7 @@ class Opened(NamedTuple):
     faults: dict[str, str]
     saved_index: tuple[str, ...] = ()
     is_steady: bool = True
+    plain: PlainReader | None = None
 
 
 def with_partitions(table: pa.Table, path: str, columns: list[str]) -> pa.Table:

@@ -1,7 +1,6 @@
 """Turn Arrow tables into Spark DataFrames."""
 
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from treegauge.spark.session import cores, frame_from_arrow, spark_schema
-from treegauge.spark.tasks import mapped
+from treegauge.spark.tasks import PythonStep, dealt
 
 _CELLS_IN_A_PLAN = 200_000
 _PART_BYTES = 8 << 20
@@ -56,27 +55,20 @@ def for_spark(column: Any) -> Any:
     return column
 
 
-def map_batches(
-    frame: DataFrame, read: Callable[[Iterator[pa.RecordBatch]], Iterable[pa.Table]], schema: pa.Schema
-) -> DataFrame:
-    """`mapInArrow` with this schema. Tasks use plain column names, since Spark mishandles some characters."""
+def tables_frame(tables: PythonStep[pa.Table], schema: pa.Schema) -> DataFrame:
+    """Tasks use plain column names, since Spark mishandles some characters."""
     plain = pa.schema([(f"c{position}", kind) for position, kind in enumerate(schema.types)])
 
-    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for table in read(batches):
+    def batches(own: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
+        for table in own:
             yield from table.rename_columns(plain.names).combine_chunks().to_batches()
 
-    return mapped(frame, task, spark_schema(plain)).toDF(*schema.names)
+    return tables.then(batches, spark_schema(plain)).frame().toDF(*schema.names)
 
 
-def parts_frame(spark: SparkSession, parts: Sequence[object], spread: bool = True) -> DataFrame:
-    """One pickled part to a row, for `parts_in`. Spreading the rows evenly over tasks costs a shuffle."""
-    frame = spark.createDataFrame([(bytearray(pickle.dumps(part)),) for part in parts], "part binary")
-    return frame.repartition(min(len(parts), 8 * cores(spark))) if spread and len(parts) > 1 else frame
-
-
-def parts_in(batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
-    return (pickle.loads(part.as_buffer()) for batch in batches for part in batch.column(0))
+def spread[Part](spark: SparkSession, parts: Sequence[Part]) -> PythonStep[Part]:
+    """Parts of a table, in enough tasks to even out their sizes."""
+    return dealt(spark, parts, 8 * cores(spark))
 
 
 def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
@@ -85,16 +77,16 @@ def frame_of(spark: SparkSession, table: pa.Table) -> DataFrame:
         return frame_from_arrow(spark, table.combine_chunks())
     count = max(table.nbytes // _PART_BYTES + 1, 2)
     rows = -(-table.num_rows // count)
-    parts = [_packed(table.slice(start, rows)) for start in range(0, table.num_rows, rows)]
-    return map_batches(parts_frame(spark, parts, spread=False), _unpacked, table.schema)
+    parts = [(_packed(table.slice(start, rows)),) for start in range(0, table.num_rows, rows)]
+    return tables_frame(PythonStep(spark.createDataFrame(parts, "part binary"), _unpacked), table.schema)
 
 
-def _packed(table: pa.Table) -> bytes:
+def _packed(table: pa.Table) -> bytearray:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
         writer.write_table(table)
-    return bytes(sink.getvalue())
+    return bytearray(sink.getvalue())
 
 
 def _unpacked(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
-    return (pa.ipc.open_stream(part).read_all() for part in parts_in(batches))
+    return (pa.ipc.open_stream(part.as_buffer()).read_all() for batch in batches for part in batch["part"])

@@ -1,7 +1,8 @@
 """Convert cells of text to their column's inferred type."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -62,6 +63,9 @@ class Plan:
     @property
     def faults(self) -> dict[str, str]:
         return {name: column.fault for name, column in self.columns.items() if column.fault}
+
+    def only(self, names: Iterable[str]) -> Plan:
+        return replace(self, columns={name: self.columns[name] for name in names})
 
     def convert(self, table: pa.Table) -> pa.Table:
         cells = dict(zip(table.column_names, table.columns, strict=True))
