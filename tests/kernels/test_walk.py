@@ -9,7 +9,7 @@ from treegauge.data.predictors import Predictor
 from treegauge.kernels.codes import encode, midway
 from treegauge.kernels.draws import Bags, donors, mix
 from treegauge.kernels.growth.grower import Grower
-from treegauge.kernels.growth.state import GINI, MISSING, SQUARED, Rules
+from treegauge.kernels.growth.state import GINI, MISSING, SQUARED, Rules, Table
 from treegauge.models.ensemble import Ensemble, InMemory
 from treegauge.models.model import Shuffle
 
@@ -60,10 +60,23 @@ def test_the_fast_walk_equals_permuting_and_predicting_again(classes, output, sh
         np.testing.assert_allclose(found, predict_plainly(model, changed), atol=1e-12)
 
 
-def test_wide_codes_and_a_model_sent_to_a_task_reach_the_same_leaves():
-    model, codes = forest(0, "mean", (5, 3000))
+@pytest.mark.parametrize("shape", [{"levels": ()}, {"levels": (5, 3000)}, {"levels": (9,), "surrogates": 3}])
+def test_wide_codes_and_a_model_sent_to_a_task_reach_the_same_leaves(shape):
+    model, codes = forest(0, "mean", **shape)
     wide = np.where(codes == MISSING, 2**32 - 1, codes.astype(np.uint32))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).leaves(wide), model.leaves(codes))
+
+
+def test_subsets_past_the_room_for_bits_are_looked_up():
+    random = np.random.default_rng(0)
+    codes, response = random.integers(1_000, size=(4, 60_000), dtype=np.uint16), random.normal(size=60_000)
+    table = Table(codes, np.full(4, 1_000), np.full(4, True))
+    tree = Grower(table, response, None, Rules(SQUARED, 0, 2, 1, 2**31, 2, False, 0)).grow(np.ones(60_000)).tree
+    assert np.count_nonzero(tree.left) * 1_000 > 2**24
+    predictors = [Predictor(str(at), "level", tuple(map(str, range(1_000)))) for at in range(4)]
+    rows = np.where(random.random((4, ROWS)) < 0.05, MISSING, codes[:, :ROWS]).astype(np.uint16)
+    found = Ensemble(predictors, None, (), "mean", [InMemory([tree])]).leaves(rows)
+    assert found.tolist() == [reference.leaf(tree, row) for row in rows.T]
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 100, 4097])

@@ -13,7 +13,7 @@ from numba import uint16, uint64
 from treegauge.kernels.compiled import inlined, lean_kernel, step
 from treegauge.kernels.flat import Tree
 from treegauge.kernels.instructions import prefetch
-from treegauge.kernels.packing import Packed, turn
+from treegauge.kernels.packing import Packed, left_of, turn
 
 _LANES, _STRIDE, _DETOUR_STRIDE = 128, 4, 3
 
@@ -90,7 +90,7 @@ def _walk(
             else:
                 offered = _advance_offering(nodes, bits, tree, codes, walkers[:active], layer.detours, queued)
                 queued = _keep_first_partings(nodes, layer, queued, offered, batch)
-            active = _set_aside(nodes, values, walkers[:active], arrived[uint64(len(batch)) - active :])
+            active = _set_aside(nodes, bits, values, walkers[:active], arrived[uint64(len(batch)) - active :])
         for walker in arrived[: len(batch)]:
             lane = walker.ticket >> _LANE_BITS & _LANE
             leaves[lane] = walker.at
@@ -100,7 +100,7 @@ def _walk(
             active = queued
             while active:
                 _advance_detours(nodes, bits, tree, codes, layer.detours[:active], layer.shuffle_of)
-                active = _set_aside(nodes, values, layer.detours[:active], layer.arrived[queued - active :])
+                active = _set_aside(nodes, bits, values, layer.detours[:active], layer.arrived[queued - active :])
             _shift(layer, layer.arrived[:queued], values, mixtures, batch, leaves)
 
 
@@ -111,7 +111,7 @@ def _advance(
     for _ in range(_STRIDE):
         for walker in walkers:
             node, row = nodes[walker.at], walker.ticket >> _ROW_BITS
-            walker.at = node.left + turn(node, walker.at, codes[row + node.slot], bits, tree, codes, row)
+            walker.at = left_of(node, bits) + turn(node, walker.at, codes[row + node.slot], bits, tree, codes, row)
             prefetch(nodes, walker.at)
 
 
@@ -129,7 +129,7 @@ def _advance_offering(
         for walker in walkers:
             at, ticket = walker.at, walker.ticket
             node, row = nodes[at], ticket >> _ROW_BITS
-            slot, left, offer = node.slot, node.left, detours[offered]
+            slot, left, offer = node.slot, left_of(node, bits), detours[offered]
             side = turn(node, at, codes[row + slot + slot], bits, tree, codes, row)
             other = turn(node, at, codes[row + slot + slot + uint64(1)], bits, tree, codes, row)
             walker.at, offer.at, offer.slot, offer.ticket = left + side, left + other, slot, ticket
@@ -167,18 +167,20 @@ def _advance_detours(
             node, row = nodes[walker.at], walker.ticket >> _ROW_BITS
             is_donated = uint64(shuffle_of[node.slot] == uint16(walker.ticket))
             code = codes[row + node.slot + node.slot + is_donated]
-            walker.at = node.left + turn(node, walker.at, code, bits, tree, codes, row)
+            walker.at = left_of(node, bits) + turn(node, walker.at, code, bits, tree, codes, row)
             prefetch(nodes, walker.at)
 
 
 @step
-def _set_aside(nodes: np.ndarray, values: np.ndarray, walkers: np.ndarray, arrived: np.ndarray) -> np.uint64:
+def _set_aside(
+    nodes: np.ndarray, bits: np.ndarray | None, values: np.ndarray, walkers: np.ndarray, arrived: np.ndarray
+) -> np.uint64:
     """Move those at a leaf to `arrived`, and return how many remain."""
     kept = uint64(0)
     for i in range(uint64(len(walkers))):
         at, ticket = walkers[i].at, walkers[i].ticket
         walkers[kept].at, walkers[kept].ticket, arrived[i - kept].at, arrived[i - kept].ticket = at, ticket, at, ticket
-        is_inner = uint64(nodes[at].left != at)
+        is_inner = uint64(left_of(nodes[at], bits) != at)
         prefetch(values, at * uint64(values.shape[1]) & is_inner - uint64(1))
         kept += is_inner
     return kept

@@ -169,7 +169,7 @@ class Ensemble(Model):
         codes = slots.codes
         pairs, shuffle_of = np.stack([codes, codes], axis=2), np.full(codes.shape[1], len(shuffles))
         for number, (predictors, donors) in enumerate(shuffles):
-            for slot in {*predictors, *slots.missing_left[predictors]}:
+            for slot in {*predictors, *slots.filled[predictors]}:
                 shuffle_of[slot], pairs[:, slot, 1] = number, codes[:, slot][donors]
         return pairs, new_layer(len(codes), shuffle_of, len(shuffles), self._outputs)
 

@@ -27,7 +27,7 @@ class Resident(Ensemble):
         """Packed trees depend on which predictors have missing values. Assuming all or none needs just two sets."""
         codes = self._codes(values)
         missing, level_counts = np.iinfo(codes.dtype).max, self._level_counts()
-        if not (codes.max(axis=1, initial=0) == missing)[level_counts == 0].any():
+        if codes.max(initial=0) < missing:
             return lay_out(codes, level_counts)
         slots = lay_out(np.column_stack([codes, np.full(len(codes), missing, codes.dtype)]), level_counts)
         return slots._replace(codes=slots.codes[:-1])
