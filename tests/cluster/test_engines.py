@@ -20,6 +20,7 @@ from .support import (
     assert_same,
     environment,
     every_job,
+    family,
     read_until,
     run,
     started,
@@ -230,6 +231,18 @@ def test_executors_with_a_packed_wheel_and_no_checkout(reference, repository, ow
             shutil.rmtree(bulky)
         (tmp_path / "env.tar.gz").unlink()
     assert_same(tmp_path / "out", reference.out)
+
+
+def test_kernels_that_are_compiled_ahead_are_those_that_a_job_uses(reference, tmp_path):
+    env = environment(NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    with started([*TREEGAUGE, *arguments("tree-classes", reference.data, tmp_path / "out")], tmp_path, env) as job:
+        read_until(job, "Opening the input")
+        ahead = [process.cmdline() for process in family(job) if "warm_up" in " ".join(process.cmdline())]
+        assert job.wait(600) == 0
+    compiled = set(tmp_path.glob("cache/**/*.nbc"))
+    for command in ahead:
+        run(command, tmp_path, env)
+    assert ahead and set(tmp_path.glob("cache/**/*.nbc")) == compiled
 
 
 def test_warm_fills_both_caches(reference, tmp_path):

@@ -5,11 +5,12 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from threading import RLock
 from typing import Any
+lazy import fcntl
 
 import numba
 
@@ -44,9 +45,27 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         folder, before = _cache_folder(), numba.config.CACHE_DIR
         numba.config.CACHE_DIR = folder or before
         try:
-            return numba.njit(nogil=True, cache=folder is not None, error_model="numpy", **options)(function)
+            compiled: Any = numba.njit(nogil=True, cache=folder is not None, error_model="numpy", **options)(function)
         finally:
             numba.config.CACHE_DIR = before
+    if folder is not None and os.name == "posix":
+        compiled.compile = partial(_compile_in_turn, compiled.compile, Path(folder, function.__name__))
+    return compiled
+
+
+def _compile_in_turn(compile: Callable[[Any], Any], name: Path, signature: Any) -> Any:
+    """While another process compiles the same code, wait for it, and then load that from the cache."""
+    with ExitStack() as turn:
+        with suppress(OSError):
+            lock = name.with_suffix(f".{hashlib.sha256(str(signature).encode()).hexdigest()[:16]}.lock")
+            fcntl.flock(turn.enter_context(lock.open("w")), fcntl.LOCK_EX)
+        return compile(signature)
+
+
+def awaits_compiling(compiled: Any) -> bool:
+    """Whether a kernel has a cache, and nothing in it."""
+    folder = compiled.stats.cache_path
+    return folder is not None and not any(Path(folder).glob(f"*.{compiled.__name__}-*.nbi"))
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:

@@ -14,12 +14,13 @@ from treegauge.data.staging.scratch import fresh_name
 from treegauge.errors import UserError
 from treegauge.kernels import ranking as kernels
 from treegauge.metrics import points
+from treegauge.metrics.buckets import Buckets, Entries
 from treegauge.metrics.mistakes import Mistakes
 from treegauge.metrics.profit import Prices, profit_metrics
 from treegauge.metrics.scopes import CurveNames
 from treegauge.metrics.sorting import Ranking, is_small, scanned, sort_curves
 from treegauge.metrics.summaries import BucketSums, Summaries
-from treegauge.metrics.thresholds import Thresholds
+from treegauge.metrics.thresholds import Thresholds, pack, unpack
 from treegauge.output.schemas import Tables
 from treegauge.settings import limits
 from treegauge.spark.storage import Place
@@ -111,6 +112,13 @@ class Curves:
     def _scan_test_rows(self, count: Callable[..., Any]) -> Any:
         data = self.data if isinstance(self.data, pa.Table) else self.data.where(self.test_sql)
         return scanned(data, self.rows, self.ranking, count)
+
+
+def warm_up() -> None:
+    """Compiles the kernels that every curve needs."""
+    buckets = Buckets.single(np.zeros(1, np.int32), 1)
+    entries = Entries(np.zeros((1, 2), np.int32), np.eye(1, 2), np.arange(2, dtype=np.int32))
+    _sums_and_points(unpack(list(pack(entries, buckets)), buckets, 0), 2, 2, None, False, None)
 
 
 def _points_folder(work: Callable[[], Place], most_points: int, *, has_nodes: bool) -> Place | None:

@@ -30,11 +30,12 @@ from treegauge.settings.jobs import JOBS, GainSettings
 from treegauge.settings.shared import Analysis
 from treegauge.spark.session import cancel_jobs, is_local, own_jobs, shares_our_disk
 from treegauge.spark.sharing import task_output_folder
-from treegauge.spark.startup import has_no_session, open_session
+from treegauge.spark.startup import has_no_session, open_session, starts_local_jvm
 from treegauge.spark.tasks import start_workers
 lazy from treegauge.data.sources import open_source
 lazy from treegauge.progress import Progress
 lazy from treegauge.render.charts import chart
+lazy from treegauge.run.compiling import compiling_ahead
 
 # Sizes of the input, in values. Above the first, Python workers are started early, since the job will need them.
 # Up to the second, the JVM runs too briefly to gain from its optimising compiler.
@@ -57,7 +58,7 @@ def run_job(name: str, data: object, options: dict[str, Any], *, is_command: boo
         running.enter_context(explained(destination))
 
         # Open Spark and the input, and check what only they can tell.
-        spark = _open_spark(name, data, settings, is_command)
+        spark = _open_spark(name, data, settings, is_command, running)
         if is_command:
             stopping.on_stop(partial(cancel_jobs, spark))
         else:
@@ -123,13 +124,21 @@ def _checked_arguments(name: str, data: object, options: dict[str, Any]) -> tupl
     return data, settings
 
 
-def _open_spark(name: str, data: Any, settings: Any, is_command: bool) -> SparkSession:
+def _open_spark(name: str, data: Any, settings: Any, is_command: bool, running: ExitStack) -> SparkSession:
     """Python loads the job's modules while the JVM starts, and its workers theirs while the input is opened."""
-    loader = Thread(target=_load_modules, args=(name,), daemon=True)
     is_frame = hasattr(type(data), "sparkSession")
     is_new = not is_frame and (is_command or has_no_session())
     extent = extent_of(os.fspath(data)) if is_new and isinstance(data, str | os.PathLike) else None
-    loader.start()
+    is_own_jvm = is_new and starts_local_jvm(settings.master, settings.remote, settings.conf)
+
+    def load() -> None:
+        # What fails here fails again where it is needed, and is reported there.
+        with suppress(Exception):
+            if is_own_jvm:
+                running.enter_context(compiling_ahead(settings))
+            _load_modules(name)
+
+    (loader := Thread(target=load, daemon=True)).start()
     if isinstance(settings, Analysis) and settings.output is not None and not settings.no_report:
         Thread(target=_load_chart_engine, args=(loader,)).start()
     if is_frame:
@@ -139,6 +148,9 @@ def _open_spark(name: str, data: Any, settings: Any, is_command: bool) -> SparkS
         is_brief = is_command and extent is not None and _is_brief(settings, extent)
         spark = open_session(settings.master, settings.remote, settings.conf, is_command, is_brief)
     loader.join()
+    # Under spark-submit, only the session tells whether it is local. A cluster's driver has no memory to spare.
+    if is_new and not is_own_jvm and is_local(spark):
+        running.enter_context(compiling_ahead(settings))
     if extent is not None and extent.values > _VALUES_FOR_WORKERS and is_local(spark):
         start_workers(spark, _job_loader(name))
     return spark
@@ -173,11 +185,9 @@ def _job_loader(name: str) -> Callable[[], None]:
 
 
 def _load_modules(name: str) -> None:
-    # What fails here fails again where it is needed, and is reported there.
-    with suppress(Exception):
-        _job_loader(name)()
-        for module in ("data.sources", "progress", "render.summary", "render.page"):
-            import_module(f"treegauge.{module}")
+    _job_loader(name)()
+    for module in ("data.sources", "progress", "render.summary", "render.page"):
+        import_module(f"treegauge.{module}")
 
 
 def _load_chart_engine(after: Thread) -> None:

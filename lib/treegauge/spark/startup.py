@@ -51,6 +51,12 @@ def open_session(
             return _start({"spark.master": "local[*]"} | conf, is_command, is_brief)
 
 
+def starts_local_jvm(master: str | None, remote: str | None, conf: dict[str, str]) -> bool:
+    """Whether `open_session` would, if it found no session."""
+    is_asked = remote or "PYSPARK_GATEWAY_PORT" in os.environ or ("SPARK_REMOTE" in os.environ and not master)
+    return not is_asked and is_local_master(master or conf.get("spark.master", "local"))
+
+
 def has_no_session() -> bool:
     with _STARTING:
         return _existing_session() is None
@@ -110,6 +116,8 @@ def _start(conf: dict[str, str], is_command: bool, is_brief: bool) -> SparkSessi
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         java = f"{class_archive.java_options(is_command)} {_QUICK_COMPILER if is_brief else ''}"
+        if os.environ["PYSPARK_PYTHON"] == sys.executable:
+            defaults["spark.python.daemon.module"] = "treegauge.run.daemon"
         defaults |= _local_defaults() | _local_tuning() | {"spark.driver.defaultJavaOptions": java.strip()}
     conf = defaults | conf | _private_local_dirs(conf)
     # A new SparkConf is empty unless this process has a JVM already, as it has after `spark.stop()`.

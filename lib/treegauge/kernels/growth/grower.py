@@ -146,5 +146,11 @@ class Grower:
         return Grown(tree, below, above, gain, risk, tally)
 
 
+def warm_up(min_leaf: int, surrogates: int) -> None:
+    """Compiles the grower of numbers and of two classes, for these settings."""
+    table = Table(np.zeros((2, 2), np.uint16), np.ones(2, np.int64), np.zeros(2, bool))
+    Grower(table, np.zeros(2), None, Rules(SQUARED, 0, 2, min_leaf, 1, 0, False, surrogates)).grow(np.ones(2))
+
+
 def _power_of_two_near(size: float) -> float:
     return float(np.ldexp(0.5, np.frexp(size)[1]))
