@@ -21,9 +21,9 @@ lazy from treegauge.data.columns import Columns
 # Each kind of row is copied into Spark's plan, so past this many its own scan is quicker.
 _MOST_KINDS = 10_000
 _SUMS = ("copies", "whole_weight")
-# Spark and Arrow may read other types differently: decimals, dates in an old calendar, or NaN as a label.
+# Spark and Arrow may read other types differently: decimals, timestamps, or NaN as a label.
 _LABELS = (types.IntegralType, types.BooleanType, types.StringType)
-_NUMBERS = (types.IntegralType, types.BooleanType, types.FloatType, types.DoubleType)
+_NUMBERS = (types.IntegralType, types.BooleanType, types.FloatType, types.DoubleType, types.DateType)
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,20 @@ class DirectScan:
 
     @classmethod
     def of(
-        cls, columns: Columns, labels: Mapping[str, str], numbers: Mapping[str, str], required: Sequence[str]
+        cls,
+        columns: Columns,
+        response: str,
+        labels: Mapping[str, str],
+        numbers: Mapping[str, str],
+        required: Sequence[str],
     ) -> DirectScan | None:
         """None unless every file holds each of these as a plain column of one type. It knows nothing of --where."""
-        if not (columns.source.plain and is_local(columns.frame.sparkSession)):
+        if not (columns.source.plain and is_local(columns.frame.sparkSession) and (name := columns.find(response))):
             return None
+        if isinstance(columns.type(name), types.DoubleType):
+            numbers = {**numbers, "response": name}
+        else:
+            labels = {**labels, "response": name}
         found = _plain_names(columns, labels, _LABELS), _plain_names(columns, numbers, _NUMBERS)
         if len(found[0]) + len(found[1]) < len(labels) + len(numbers):
             return None
@@ -72,7 +81,7 @@ class DirectScan:
 
     def _aliased(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         labels = {alias: for_spark(batch[name]) for alias, name in self.labels.items()}
-        numbers = {alias: for_spark(batch[name].cast(pa.float64(), safe=False)) for alias, name in self.numbers.items()}
+        numbers = {alias: as_doubles(batch[name]) for alias, name in self.numbers.items()}
         if "response" in numbers:
             # Adding 0 makes -0.0 and 0.0 one class.
             numbers["response"] = pc.add(numbers["response"], 0.0)
@@ -99,6 +108,13 @@ class DirectScan:
             alias: kinds[alias] if alias in varying else pa.repeat(keys[alias], len(kinds)) for alias in sorted(keys)
         }
         return pa.table(columns | dict(zip(_SUMS, kinds.columns[len(varying) :], strict=False)))
+
+
+def as_doubles(values: pa.Array) -> pa.Array:
+    """As `sql.number_sql` gives them, but for the sign of 0."""
+    if values.type == pa.date32():
+        return pc.multiply(values.cast(pa.int32()), 86_400e6)
+    return for_spark(values.cast(pa.float64(), safe=False))
 
 
 def _kind_of_number(values: pa.Array, *, is_signed: bool) -> pa.Array | pa.Scalar:

@@ -35,12 +35,17 @@ def carried_predictors(predictors: Sequence[Predictor], sql: Sequence[str]) -> d
 
 
 def carried_values(table: pa.Table, predictors: Mapping[int, Predictor], from_text: bool = False) -> np.ndarray:
-    """Predictors × rows, of all the numbers and any levels, by place. NaN is missing, as is an unknown level."""
-    values, first = np.empty((len(predictors), len(table))), 0
-    numeric = np.flatnonzero([predictor.kind != "level" for predictor in predictors.values()])
+    """Predictors × rows, of all the numbers and any levels, by place. NaN is missing, as is an unknown level.
+
+    Numbers that did not pass through Spark have a column each, as levels do.
+    """
+    values, first, names = np.empty((len(predictors), len(table))), 0, set(table.column_names)
+    numeric = np.flatnonzero([f"x_{place}" not in names for place in predictors])
     for row, (place, predictor) in zip(values, predictors.items(), strict=True):
         if predictor.kind == "level":
             row[:] = places_of(table[f"x_{place}"], predictor.levels, from_text)
+        elif f"x_{place}" in names:
+            np.add(table[f"x_{place}"].to_numpy(), 0.0, out=row)
     # In pieces that the processor's cache holds while they are transposed.
     for piece in table.select(["x"]).to_batches(32_768 // len(numeric) + 64) if len(numeric) else ():
         numbers = piece["x"].flatten().to_numpy(zero_copy_only=False).reshape(-1, len(numeric))
@@ -50,10 +55,11 @@ def carried_values(table: pa.Table, predictors: Mapping[int, Predictor], from_te
     return values
 
 
-def with_missing(table: pa.Table, predictors: Sequence[Predictor]) -> list[int]:
-    """The places of the carried predictors that are missing in some row."""
-    places = [at for at, one in enumerate(predictors) if one.kind == "level" and table[f"x_{at}"].null_count]
-    if len(numeric := np.flatnonzero([predictor.kind != "level" for predictor in predictors])):
+def with_missing(table: pa.Table, count: int) -> list[int]:
+    """The places, among so many carried predictors, of those that are missing in some row."""
+    names = set(table.column_names)
+    places = [at for at in range(count) if f"x_{at}" in names and table[f"x_{at}"].null_count]
+    if len(numeric := np.flatnonzero([f"x_{at}" not in names for at in range(count)])):
         gaps = np.flatnonzero(np.isnan(pc.list_flatten(table["x"]).to_numpy()))
         places += numeric[np.flatnonzero(np.bincount(gaps % len(numeric)))].tolist()
     return places

@@ -7,7 +7,6 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
-from pyspark.sql.types import DoubleType
 
 from treegauge.data.classes import as_number, find_class
 from treegauge.data.direct import DirectScan
@@ -130,8 +129,7 @@ def _by_nodes(job: Job, cases: Cases, settings: GainSettings) -> Tables:
 
 
 def _direct_scan(columns: Columns, settings: GainSettings, scores: dict[str, str]) -> DirectScan | None:
-    response = columns.find(settings.response)
-    if response is None or not settings.ranks_plain_columns:
+    if not settings.ranks_plain_columns:
         return None
     labels = {f"segment_{place}": by for place, by in enumerate(dict.fromkeys(settings.by))}
     numbers = scores | {alias: name for alias in ("weight", "versus") if (name := getattr(settings, alias)) is not None}
@@ -142,8 +140,7 @@ def _direct_scan(columns: Columns, settings: GainSettings, scores: dict[str, str
     # Under a baseline, a row without a response counts in the drift.
     if settings.baseline is None:
         required.append("response")
-    (numbers if isinstance(columns.type(response), DoubleType) else labels)["response"] = response
-    return DirectScan.of(columns, labels, numbers, required)
+    return DirectScan.of(columns, settings.response, labels, numbers, required)
 
 
 def _by_scores(

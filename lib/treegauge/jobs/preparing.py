@@ -6,6 +6,7 @@ from typing import NamedTuple
 from treegauge.data.predictors import Predictor
 from treegauge.data.staging.blocks import Blocks
 from treegauge.data.staging.copies import tie_copies
+from treegauge.data.staging.direct import direct_rows, direct_scan
 from treegauge.data.staging.roles import candidates, carried_sql, kept_columns
 from treegauge.data.staging.stage import stage
 from treegauge.data.steadiness import changed
@@ -38,9 +39,12 @@ def prepare(job: Job, settings: Growing, check: Callable[[Cases, Sequence[Predic
         carried=carried,
         most_classes=limits.TREE_CLASSES,
         work=job.work,
+        # The check of a text file would otherwise copy it through the JVM.
+        scan=None if job.source.is_steady else direct_scan(columns, settings, []),
     ) as cases:
         check(cases, [candidate.predictor for candidate in chosen])
-        blocks = stage(cases, chosen, settings, job.work(), Budget(settings.task_memory), job.progress)
+        rows = direct_rows(direct_scan(columns, settings, chosen), cases)
+        blocks = stage(cases, chosen, settings, job.work(), Budget(settings.task_memory), job.progress, direct=rows)
     if blocks.row_count != cases.rows_used:
         raise changed(job.source.name)
     if cases.response_range and cases.response_range[0] == cases.response_range[1]:

@@ -27,7 +27,7 @@ from treegauge.run.fitted import refuse_closed
 from treegauge.run.result import Result, Sources, destination_for
 from treegauge.settings.config import with_config
 from treegauge.settings.jobs import JOBS, GainSettings
-from treegauge.settings.shared import Analysis
+from treegauge.settings.shared import Analysis, Growing
 from treegauge.spark.session import cancel_jobs, is_local, own_jobs, shares_our_disk
 from treegauge.spark.sharing import task_output_folder
 from treegauge.spark.startup import has_no_session, open_session, starts_local_jvm
@@ -161,9 +161,12 @@ def _is_brief(settings: Any, extent: Extent) -> bool:
     # An MLlib model does its work in the JVM.
     if "model" in dict(settings):
         return False
-    # Arrow reads such scores, and without segments they make few points.
-    is_direct = isinstance(settings, GainSettings) and settings.ranks_plain_columns and extent.is_plain
-    return extent.values <= (8 * _BRIEF_VALUES if is_direct and not settings.by else _BRIEF_VALUES)
+    # Arrow reads plain columns, and without segments scores make few points.
+    if isinstance(settings, GainSettings) and settings.ranks_plain_columns and not settings.by and extent.is_plain:
+        return extent.values <= 8 * _BRIEF_VALUES
+    # The JVM reads these after all if a predictor is a timestamp or a decimal.
+    is_direct = isinstance(settings, Growing) and settings.takes_plain_columns and extent.is_plain
+    return extent.values <= (3 if is_direct else 1) * _BRIEF_VALUES
 
 
 def _check_executors_can_write(name: str, job: Job, settings: Any, destination: Destination | None) -> None:

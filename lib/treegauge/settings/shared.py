@@ -148,6 +148,20 @@ class Growing(Analysis, Splitting, Predicting):
     task_rows: int = option(4_000_000, "the most rows that one task grows a tree from", ge=100)
     save_model: bool = option(False, "write the model, for `score` and `importance`")
 
+    @property
+    def takes_plain_columns(self) -> bool:
+        """Whether no SQL chooses among the rows, and they carry only the predictors and the response."""
+        named = {
+            self.where,
+            self.split,
+            self.test_where,
+            self.weight,
+            self.id,
+            self.together,
+            getattr(self, "fold", None),
+        }
+        return named == {None} and not (self.keep or self.by)
+
 
 class Permuting(Settings):
     """What `forest` and `importance` share."""

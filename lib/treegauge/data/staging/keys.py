@@ -15,7 +15,7 @@ from treegauge.spark.storage import Place
 
 def hash_sql(columns: Sequence[str]) -> str:
     """Spark's hash skips nulls, so each column also says whether it is null."""
-    return f"xxhash64({', '.join(f'{sql}, {sql} IS NULL' for sql in columns)})" if columns else "0L"
+    return f"xxhash64({', '.join(f'{sql}, {sql} IS NULL' for sql in columns)})"
 
 
 class Chunk(NamedTuple):
@@ -50,7 +50,8 @@ class Keying:
             hashes = table["id_hash"].to_numpy()
         else:
             hashes = row_hashes(values, outcome).view(np.int64)
-        return Chunk(table, values, outcome, [hashes, table["tie"].to_numpy(), table["last_tie"].to_numpy()])
+        ties = [table[name].to_numpy() if name in table.column_names else 0 * hashes for name in ("tie", "last_tie")]
+        return Chunk(table, values, outcome, [hashes, *ties])
 
     def count_identical(self, number: int, _: object) -> pa.Table:
         """A row for each set of interchangeable rows, so that a million copies of a row do not meet in one task."""

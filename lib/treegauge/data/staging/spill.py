@@ -29,18 +29,23 @@ type Tallies = dict[int, Counter[str | None]]
 
 
 def spill(
-    frame: DataFrame, rows: int, chosen: Sequence[Candidate], folder: Place, progress: Progress, steps: int
+    frame: DataFrame,
+    direct: PythonStep | None,
+    rows: int,
+    chosen: Sequence[Candidate],
+    folder: Place,
+    progress: Progress,
+    steps: int,
 ) -> tuple[dict[Place, int], dict[int, Predictor]]:
     """The files with their sizes, and the usable predictors by their place among the candidates."""
     most = {place: candidate.most_levels for place, candidate in enumerate(chosen) if candidate.most_levels}
-    predictors = [candidate.predictor for candidate in chosen]
 
     def write(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tallies: Tallies = defaultdict(Counter)
         for chunk in map(pa.Table.combine_chunks, gathered(batches, size=_CHUNK_BYTES)):
             tallies[_FILES][write_arrow(folder, fresh_name("chunk"), chunk)] = chunk.nbytes
             training = chunk.filter(pc.invert(chunk["is_test"])) if "is_test" in chunk.column_names else chunk
-            tallies[_MISSING].update(map(str, with_missing(training, predictors)))
+            tallies[_MISSING].update(map(str, with_missing(training, len(chosen))))
             for place in most:
                 if None not in tallies[place]:
                     found = pc.value_counts(chunk[f"x_{place}"].drop_null())[: most[place] + 1]
@@ -55,7 +60,7 @@ def spill(
                 _add(tallies[subject], [text], [count], most.get(subject))
         return tallies
 
-    reports = PythonStep(frame, write, "subject int, text string, count long")
+    reports = (direct or PythonStep.of(frame)).then(write, "subject int, text string, count long")
     with tuned_scan(frame.sparkSession, len(frame.columns) + len(chosen)):
         if is_light(frame.sparkSession, steps) and len(held := _short_rows(frame, _DRIVER_BYTES // rows)) == rows:
             parts = [merge(write(held.to_batches()))]

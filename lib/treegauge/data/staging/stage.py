@@ -23,7 +23,7 @@ from treegauge.spark.budget import BLOCK_CELLS, BLOCK_ROWS, Budget
 from treegauge.spark.session import cores
 from treegauge.spark.shuffle import MapStage, shuffle
 from treegauge.spark.storage import Place
-from treegauge.spark.tasks import STEPS_PER_CELL
+from treegauge.spark.tasks import STEPS_PER_CELL, PythonStep
 lazy from treegauge.data.cases import Cases
 lazy from treegauge.progress import Progress
 lazy from treegauge.settings.shared import Growing
@@ -39,14 +39,18 @@ def stage(
     budget: Budget,
     progress: Progress,
     from_text: bool = False,
+    direct: PythonStep | None = None,
 ) -> Blocks:
-    """`cases` carries what `roles.carried_sql` gave. `from_text` is for levels that a model brings."""
+    """`cases` carries what `roles.carried_sql` gave, and `direct` is a quicker way to the same rows.
+
+    `from_text` is for levels that a model brings.
+    """
     spark, steps = cases.frame.sparkSession, cases.rows_used * (len(chosen) + ROW_FIELDS) * STEPS_PER_CELL
     frame, carried = _with_hashes(cases.frame)
     spilled = folder / fresh_name("spilled")
     spilled.make_folder()
     with progress.stage("Reading the rows"):
-        files, predictors = spill(frame, cases.rows_used, chosen, spilled, progress, steps)
+        files, predictors = spill(frame, direct, cases.rows_used, chosen, spilled, progress, steps)
     grouped, names = "together" in frame.columns, [field.name for field in carried]
     # Only `tree` and `forest` choose their own predictors, so only they look for row numbers and customer keys.
     grows = isinstance(settings, Growing)
@@ -99,11 +103,12 @@ def _with_hashes(frame: DataFrame) -> tuple[DataFrame, list[StructField]]:
     """Add hashes that order identical rows. --by and --keep columns come last, so they cannot change a result."""
     names = frame.columns
     carried = [StructField(f.name, f.dataType) for f in frame.schema if f.name.startswith(("segment_", "kept_"))]
-    hashes = [
-        f"{hash_sql([name for name in ('weight', 'is_test', 'fold', 'together') if name in names])} AS tie",
-        f"{hash_sql([f'CAST({field.name} AS STRING)' for field in carried])} AS last_tie",
-    ]
-    hashes += [f"{hash_sql(['id'])} AS id_hash"] if "id" in names else []
+    hashed: dict[str, list[str]] = {
+        "tie": [name for name in ("weight", "is_test", "fold", "together") if name in names],
+        "last_tie": [f"CAST({field.name} AS STRING)" for field in carried],
+        "id_hash": ["id"] if "id" in names else [],
+    }
+    hashes = [f"{hash_sql(own)} AS {alias}" for alias, own in hashed.items() if own]
     hashes += ["if(together IS NULL, NULL, xxhash64(together)) AS together"] if "together" in names else []
     return frame.selectExpr(*(name for name in names if name not in ("id", "together")), *hashes), carried
 
