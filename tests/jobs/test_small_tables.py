@@ -64,8 +64,9 @@ def test_only_a_local_input_tells_its_size_before_spark_starts(tmp_path):
     pd.DataFrame({"y": [0, 1]}).to_parquet(tmp_path / "few.parquet")
     pd.DataFrame({"y": [0, 1]}).to_csv(tmp_path / "few.csv")
     pd.DataFrame({"y": np.zeros(10_000_000, bool)}).to_parquet(tmp_path / "packed.parquet")
+    (tmp_path / "few.json").write_text('{"y":0}')
     (tmp_path / "broken.parquet").write_text("PAR1")
-    names = ["few.parquet", "few.csv", "packed.parquet", "broken.parquet", "absent.csv", ""]
+    names = ["few.parquet", "few.csv", "few.json", "packed.parquet", "broken.parquet", "absent.csv", ""]
     found = [extent_of(str(tmp_path / name)) for name in names]
-    assert found == [(14, True), (11, False), (70_000_000, True), None, None, None]
+    assert found == [(14, True), (11, True), (7, False), (70_000_000, True), None, None, None]
     assert set(map(extent_of, ["table:few", "s3://bucket/few.csv", ""])) == {None}
