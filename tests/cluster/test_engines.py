@@ -237,7 +237,10 @@ def test_kernels_that_are_compiled_ahead_are_those_that_a_job_uses(reference, tm
     env = environment(NUMBA_CACHE_DIR=str(tmp_path / "cache"))
     with started([*TREEGAUGE, *arguments("tree-classes", reference.data, tmp_path / "out")], tmp_path, env) as job:
         read_until(job, "Opening the input")
-        ahead = [process.cmdline() for process in family(job) if "warm_up" in " ".join(process.cmdline())]
+        ahead = []
+        for process in family(job):
+            with suppress(psutil.Error):
+                ahead += [command] if "warm_up" in " ".join(command := process.cmdline()) else []
         assert job.wait(600) == 0
     compiled = set(tmp_path.glob("cache/**/*.nbc"))
     for command in ahead:

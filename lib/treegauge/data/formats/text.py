@@ -61,9 +61,9 @@ class _Reader:
             try:
                 yield from self._tables(split.path, self.parser.read_split, decoded, profile, split.closes_file)
             except UserError as error:
-                errors.append(error)
+                errors.append(str(error))
         if errors:
-            raise min(errors, key=str)
+            raise UserError(min(errors))
 
     def _tables(
         self, path: str, read: Callable[..., Iterator[pa.Table]], source: object, profile: Profile, closes_file: bool
